@@ -1,0 +1,190 @@
+package schema
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// index finds the family of a path. A family in it has only the columns that
+// this one path may use: two paths can match a user's column by name, but
+// they never share its siblings.
+type index struct {
+	own     map[string]*Family // by source: the first column records this spelling
+	folded  map[string]*Family // by folded source: the earliest of own
+	user    map[string]*Family // by folded name: a column without a source line, alone
+	upgrade map[string]*Family // by folded source: such a column and this path's siblings
+	// keys has the folded text of each path with a column at or under it, and
+	// how many of its keys have one.
+	keys     map[string]int
+	jsonKept bool // some column is JSON
+}
+
+func newIndex() index {
+	return index{
+		own: map[string]*Family{}, folded: map[string]*Family{}, user: map[string]*Family{},
+		upgrade: map[string]*Family{}, keys: map[string]int{},
+	}
+}
+
+// clone returns an index that can gain families without changing x.
+func (x *index) clone() index {
+	c := *x
+	c.own, c.folded, c.keys = maps.Clone(x.own), maps.Clone(x.folded), maps.Clone(x.keys)
+	return c
+}
+
+func (x *index) addUserColumn(c *Column) {
+	x.user[foldName(c.Name)] = &Family{Columns: []*Column{c}}
+	x.jsonKept = x.jsonKept || c.Type.Kind == JSON
+}
+
+func (x *index) addColumn(c *Column) {
+	folded := message.Fold(c.Source)
+	switch {
+	case c.First == c:
+		x.addFamily(&Family{Columns: []*Column{c}})
+	case c.First.Source != "":
+		x.own[c.Source].Columns = append(x.own[c.Source].Columns, c)
+	case x.upgrade[folded] == nil:
+		x.upgrade[folded] = &Family{Columns: []*Column{c.First, c}}
+	default:
+		x.upgrade[folded].Columns = append(x.upgrade[folded].Columns, c)
+	}
+	x.count(c.Path)
+}
+
+func (x *index) addFamily(f *Family) {
+	first := f.First()
+	x.own[first.Source] = f
+	if folded := message.Fold(first.Source); x.folded[folded] == nil {
+		x.folded[folded] = f
+	}
+	x.jsonKept = x.jsonKept || first.Type.Kind == JSON
+}
+
+// find returns a path's family, passing over those whose first column is taken.
+func (x *index) find(source string, path message.Path, taken map[*Column]bool) *Family {
+	if f := x.own[source]; f != nil {
+		return f
+	}
+	folded := message.Fold(source)
+	if f := x.folded[folded]; f != nil && !taken[f.First()] {
+		return f
+	}
+	if len(x.user) == 0 {
+		return nil
+	}
+	f := x.upgrade[folded]
+	if f == nil {
+		f = x.userFamily(path)
+	}
+	if f == nil || taken[f.First()] {
+		return nil
+	}
+	return f
+}
+
+// userFamily matches by the name that driftsink would give, and also by the
+// key itself, as BigQuery lets users name a column "user-agent".
+func (x *index) userFamily(path message.Path) *Family {
+	if f := x.user[foldName(path[0])]; f != nil && len(path) == 1 {
+		return f
+	}
+	return x.user[foldName(Name(path))]
+}
+
+// count records that path has a column.
+func (x *index) count(path message.Path) {
+	text := []byte{'$'}
+	for _, key := range path {
+		parent := len(text)
+		text = message.AppendKey(text, []byte(message.Fold(key)))
+		if _, known := x.keys[string(text)]; !known {
+			x.keys[string(text)] = 0
+			x.keys[string(text[:parent])]++
+		}
+	}
+}
+
+// crowded reports whether a column for path would give a nested object more than limit keys.
+func (x *index) crowded(path message.Path, limit int) bool {
+	var buffer [128]byte
+	text := append(buffer[:0], '$')
+	for depth, key := range path {
+		parent := len(text)
+		text = message.AppendKey(text, []byte(message.Fold(key)))
+		if _, known := x.keys[string(text)]; !known {
+			return depth > 0 && x.keys[string(text[:parent])] >= limit
+		}
+	}
+	return false
+}
+
+// Leaf is a value of a message that is not flattened any further.
+type Leaf struct {
+	Path   message.Path
+	Source string // Source(Path)
+	// Family is set by Resolve. It is nil if the path has no column.
+	Family *Family
+}
+
+// Resolve finds the family of each leaf of one row. No two get the same.
+func (t *Table) Resolve(leaves []Leaf) { t.index.resolve(leaves) }
+
+func (x *index) resolve(leaves []Leaf) {
+	// The recorded spelling has the first claim, then the path with fewer keys.
+	var others []int
+	for i := range leaves {
+		if leaves[i].Family = x.own[leaves[i].Source]; leaves[i].Family == nil {
+			others = append(others, i)
+		}
+	}
+	if len(others) == 0 {
+		return
+	}
+	taken := map[*Column]bool{}
+	for i := range leaves {
+		if f := leaves[i].Family; f != nil {
+			taken[f.First()] = true
+		}
+	}
+	slices.SortStableFunc(others, func(a, b int) int { return len(leaves[a].Path) - len(leaves[b].Path) })
+	for _, i := range others {
+		if f := x.find(leaves[i].Source, leaves[i].Path, taken); f != nil {
+			leaves[i].Family, taken[f.First()] = f, true
+		}
+	}
+}
+
+// Find returns the family of a path that has no rival in its row, or nil.
+func (t *Table) Find(path message.Path) *Family { return t.index.find(Source(path), path, nil) }
+
+// KeepsWhole reports whether an object at this path is one JSON value instead of being flattened.
+func (t *Table) KeepsWhole(path message.Path) bool {
+	if t.Rules.declaredType(path).Kind == JSON {
+		return true
+	}
+	if !t.index.jsonKept {
+		return false
+	}
+	f := t.Find(path)
+	return f != nil && f.First().Type == Type{Kind: JSON}
+}
+
+// HasRoom reports whether the limits allow another column for a leaf.
+func (t *Table) HasRoom(leaf *Leaf) bool {
+	return len(t.Columns) < t.Rules.MaxColumns &&
+		(leaf.Family != nil || !t.index.crowded(leaf.recorded(), t.Rules.MaxKeysPerObject))
+}
+
+// recorded returns the keys of the leaf's source, which differ from its path's if that was cut.
+func (l *Leaf) recorded() message.Path {
+	if isCut(l.Source) {
+		if path, err := message.ParsePath(l.Source); err == nil {
+			return path
+		}
+	}
+	return l.Path
+}

@@ -1,0 +1,92 @@
+package schema
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// maxName leaves room below BigQuery's 300 characters for a hash and a sibling's suffix.
+const maxName = 270
+
+// reservedPrefixes may start no column name, in any letter case.
+var reservedPrefixes = []string{
+	"_table_", "_file_", "_partition", "_row_timestamp", "__root__", "_colidentifier",
+	"_change_sequence_number", "_change_type", "_change_timestamp", "__dremel_pk_merged_struct_",
+}
+
+// Name returns the name of a path's column, unless another path has taken it.
+func Name(path message.Path) string {
+	name := strings.Map(func(r rune) rune {
+		if unicode.In(r, unicode.L, unicode.M, unicode.Nd) {
+			return r
+		}
+		return '_'
+	}, strings.Join(path, "_"))
+	if first, _ := utf8.DecodeRuneInString(name); name == "" || unicode.IsDigit(first) {
+		name = "_" + name
+	}
+	if name = unreserved(name); utf8.RuneCountInString(name) > maxName {
+		return firstRunes(name, maxName-9) + "_" + shortHash(path.String())
+	}
+	return name
+}
+
+// SiblingSuffix ends the name of a sibling of this type.
+func SiblingSuffix(t Type) string {
+	suffix := "__" + strings.ToLower(t.Kind.String())
+	if t.Repeated {
+		suffix += "_list"
+	}
+	return suffix
+}
+
+func unreserved(name string) string {
+	folded := foldName(firstRunes(name, 32))
+	for _, prefix := range reservedPrefixes {
+		if strings.HasPrefix(folded, prefix) {
+			return "x" + name
+		}
+	}
+	return name
+}
+
+// foldName is equal for any two names that BigQuery might take for one. How it
+// compares letters beyond ASCII is not documented, so this errs towards equal.
+func foldName(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.ToUpper(name)), "i\u0307", "i")
+}
+
+// names is the set of a table's column names.
+type names map[string]bool
+
+// claim takes name, or failing that name with a hash of the source.
+func (n names) claim(name, source string) string {
+	free := unreserved(name)
+	for seed := source; n[foldName(free)]; seed += "+" {
+		free = unreserved(firstRunes(name, 290) + "_" + shortHash(seed))
+	}
+	n[foldName(free)] = true
+	return free
+}
+
+func shortHash(text string) string { return longHash(text)[:8] }
+
+func longHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
+}
+
+func firstRunes(text string, n int) string {
+	for i := range text {
+		if n == 0 {
+			return text[:i]
+		}
+		n--
+	}
+	return text
+}

@@ -1,0 +1,59 @@
+package schema
+
+import (
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// Policy says what happens to a value that an existing table has no column for.
+type Policy string
+
+// The policies, as the config spells them. The zero Policy is Evolve.
+const (
+	Evolve Policy = "evolve" // add a column
+	Freeze Policy = "freeze" // keep the value in _overflow
+	Reject Policy = "reject" // make the row a dead letter
+)
+
+// Rules is what the config says about one table.
+type Rules struct {
+	MaxColumns       int
+	MaxKeysPerObject int
+	DetectTimestamps bool
+	Policy           Policy
+	// Declared is searched in order, so the more specific patterns come first.
+	Declared        []Declaration
+	Drop, Hash      []message.Pattern
+	Layout          Layout
+	DeduplicateView bool
+}
+
+// Declaration is one entry of column_types.
+type Declaration struct {
+	Pattern message.Pattern
+	Type    Type
+	// Eager makes the column before a value arrives; it has no effect on a pattern with "*".
+	Eager bool
+}
+
+// Layout is how a new table is stored. Each path in it has an eager
+// Declaration, or is the name of a metadata column.
+type Layout struct {
+	Partition      message.Path // nil is _publish_time
+	Granularity    string       // HOUR, DAY, MONTH or YEAR; empty is DAY
+	Expiration     time.Duration
+	Clustering     []message.Path
+	Labels         map[string]string
+	OmitAttributes bool
+}
+
+// declaredType returns the type that column_types gives a path, or the zero Type.
+func (r *Rules) declaredType(path message.Path) Type {
+	for _, d := range r.Declared {
+		if d.Pattern.Matches(path) {
+			return d.Type
+		}
+	}
+	return Type{}
+}
