@@ -1,0 +1,86 @@
+package gcp
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+
+	"cloud.google.com/go/bigquery/storage/managedwriter"
+	pubsubapi "cloud.google.com/go/pubsub/v2/apiv1"
+	"google.golang.org/api/option"
+	gtransport "google.golang.org/api/transport/grpc"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/version"
+)
+
+// maxGRPCMessage holds a reply with several Pub/Sub messages of 10 MB; gRPC's default is 4 MiB.
+const maxGRPCMessage = 256 << 20
+
+// dial opens connections to a local endpoint, or else to Google's host.
+func (c *Clients) dial(ctx context.Context, service, google, endpoint, variable string) (gtransport.ConnPool, error) {
+	// By default gRPC waits up to two minutes before it notices that an outage is over.
+	reconnect := backoff.DefaultConfig
+	reconnect.BaseDelay, reconnect.MaxDelay = retry.FirstDelay, retry.MaxDelay
+	dialOptions := []grpc.DialOption{
+		grpc.WithUserAgent(version.UserAgent()),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxGRPCMessage)),
+		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 2 * retry.MaxDelay}),
+	}
+	options := []option.ClientOption{option.WithTelemetryDisabled()}
+	if c.endpoints.Local() {
+		host, err := hostOf(service, endpoint, variable)
+		if err != nil {
+			return nil, err
+		}
+		conn, err := grpc.NewClient("passthrough:///"+host,
+			append(dialOptions, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())...)
+		if err != nil {
+			return nil, fmt.Errorf("connect to %s at %s: %w", service, host, err)
+		}
+		options = append(options, option.WithGRPCConn(conn))
+	} else {
+		options = append(options, option.WithEndpoint(google), option.WithScopes(cloudScope),
+			option.WithGRPCConnectionPool(min(runtime.GOMAXPROCS(0), 4)))
+		for _, o := range dialOptions {
+			options = append(options, option.WithGRPCDialOption(o))
+		}
+	}
+	pool, err := gtransport.DialPool(ctx, options...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", service, err)
+	}
+	return pool, c.own(pool.Close)
+}
+
+// borrowed is a pool that outlives the clients that use it.
+type borrowed struct{ gtransport.ConnPool }
+
+func (borrowed) Close() error { return nil }
+
+// Subscriber returns the Pub/Sub client for subscriptions.
+func (c *Clients) Subscriber() (*pubsubapi.SubscriptionAdminClient, error) {
+	return c.subscriber.get(func(ctx context.Context) (*pubsubapi.SubscriptionAdminClient, error) {
+		pool, err := c.dial(ctx, "Pub/Sub", "pubsub.googleapis.com:443", c.endpoints.PubSub, pubSubVariable)
+		if err != nil {
+			return nil, err
+		}
+		return pubsubapi.NewSubscriptionAdminClient(ctx, gtransport.WithConnPool(borrowed{pool}))
+	})
+}
+
+// NewWriter returns a new Storage Write API client, which is cheap: all of
+// them share their network connections. The caller closes it. Cancelling ctx
+// aborts its streams, and is the only way to stop one that is reconnecting.
+func (c *Clients) NewWriter(ctx context.Context, project string) (*managedwriter.Client, error) {
+	pool, err := c.writePool.get(func(ctx context.Context) (gtransport.ConnPool, error) {
+		return c.dial(ctx, "the Storage Write API", "bigquerystorage.googleapis.com:443", c.endpoints.BigQueryStorage, bigQueryStorageVariable)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return managedwriter.NewClient(ctx, project, gtransport.WithConnPool(borrowed{pool}))
+}
