@@ -1,0 +1,171 @@
+package schema
+
+import (
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// MaxViewSQL is BigQuery's limit on the characters of a view's SQL.
+const MaxViewSQL = 256_000
+
+// View is the query that shows each family of a table as one column.
+type View struct {
+	SQL string
+	// Unmerged names the first columns of the families that MaxViewSQL left no
+	// room for. Their siblings show as columns of their own, so no value is hidden.
+	Unmerged []string
+}
+
+// View returns the view of the table, which lies in this project and dataset.
+func (t *Table) View(project, dataset string) View {
+	q := t.newQuery(project, dataset)
+	fits := func(sql string) bool { return utf8.RuneCountInString(sql) <= MaxViewSQL }
+	if sql := q.pruning(); sql != "" && fits(sql) {
+		return View{SQL: sql}
+	}
+	if sql := q.selecting(q.merges, ""); fits(sql) {
+		return View{SQL: sql}
+	}
+	n := sort.Search(len(q.merges), func(n int) bool { return !fits(q.selecting(q.merges[:n+1], "")) })
+	view := View{SQL: q.selecting(q.merges[:n], "")}
+	for _, m := range q.merges[n:] {
+		view.Unmerged = append(view.Unmerged, m.family.First().Name)
+	}
+	return view
+}
+
+// SelectSQL returns a query with the rows and columns of the view, and no limit on its length.
+func (t *Table) SelectSQL(project, dataset string) string {
+	q := t.newQuery(project, dataset)
+	return q.selecting(q.merges, "")
+}
+
+// RoundedSQL returns a query for one row, with a count for each of the columns
+// returned: its integers beyond ±2^53, which the view shows as FLOAT. The
+// query is empty if the view shows no INTEGER column as FLOAT.
+func (t *Table) RoundedSQL(project, dataset string) (string, []*Column) {
+	q := t.newQuery(project, dataset)
+	tooWide := func(x string) string { return x + " > 9007199254740992 OR " + x + " < -9007199254740992" }
+	var counts []string
+	var columns []*Column
+	for _, m := range q.merges {
+		for _, c := range m.family.Columns {
+			if c.Type.Kind != Integer || m.family.Type().Kind != Float {
+				continue
+			}
+			test := tooWide(Quote(c.Name))
+			if c.Type.Repeated {
+				test = "EXISTS(SELECT 1 FROM UNNEST(" + Quote(c.Name) + ") AS " + q.element + " WHERE " + tooWide(q.element) + ")"
+			}
+			counts = append(counts, "COUNTIF("+test+") AS "+t.alias("n"+strconv.Itoa(len(counts))+"_"))
+			columns = append(columns, c)
+		}
+	}
+	if len(counts) == 0 {
+		return "", nil
+	}
+	return "SELECT\n" + strings.Join(counts, ",\n") + "\nFROM " + q.from, columns
+}
+
+// query writes the SELECT statements of one table.
+type query struct {
+	table                *Table
+	from                 string
+	row, element, offset string // aliases
+	merges               []merge
+}
+
+// merge is a family with siblings, and the expression that replaces its first
+// column. An empty expression leaves that column as it is stored.
+type merge struct {
+	family     *Family
+	expression string
+}
+
+func (t *Table) newQuery(project, dataset string) *query {
+	q := &query{table: t, row: t.alias("t"), element: t.alias("e"), offset: t.alias("o")}
+	// Without an alias, the table's own name would hide a column of that name.
+	q.from = Quote(project+"."+dataset+"."+t.Name) + " AS " + q.row
+	for _, f := range t.Families {
+		if len(f.Columns) > 1 {
+			q.merges = append(q.merges, merge{f, q.merged(f)})
+		}
+	}
+	return q
+}
+
+// alias returns a name that neither the table nor any of its columns has.
+func (t *Table) alias(stem string) string {
+	name := stem
+	for n := 1; t.Column(name) != nil || strings.EqualFold(name, t.Name); n++ {
+		name = stem + strconv.Itoa(n)
+	}
+	return name
+}
+
+// pruning returns a query in which a filter on the partition column still
+// prunes although the column has a sibling, or "" if there is no such need or way.
+// BigQuery prunes through UNION ALL, but not through COALESCE.
+func (q *query) pruning() string {
+	partition := q.partition()
+	i := slices.IndexFunc(q.merges, func(m merge) bool { return m.family.First() == partition })
+	if i < 0 || q.merges[i].family.Type() != partition.Type {
+		return ""
+	}
+	stored := slices.Clone(q.merges)
+	stored[i].expression = ""
+	cell := q.cell(partition.Name)
+	return q.selecting(stored, cell+" IS NOT NULL") + "\nUNION ALL\n" + q.selecting(q.merges, cell+" IS NULL")
+}
+
+// partition returns the partition column, unless it has a default: then it is
+// filled beside its sibling, and may differ between two deliveries of a row.
+func (q *query) partition() *Column {
+	if c := q.table.Partition; c != nil && c.Field.DefaultValueExpression == "" {
+		return c
+	}
+	return nil
+}
+
+// cell names a stored column where the bare name could mean its replacement.
+func (q *query) cell(name string) string { return q.row + "." + Quote(name) }
+
+func (q *query) selecting(merges []merge, where string) string {
+	var siblings, replacements []string
+	for _, m := range merges {
+		for _, c := range m.family.Columns[1:] {
+			siblings = append(siblings, Quote(c.Name))
+		}
+		if m.expression != "" {
+			replacements = append(replacements, m.expression+" AS "+Quote(m.family.First().Name))
+		}
+	}
+	sql := "SELECT *"
+	if len(siblings) > 0 {
+		sql += " EXCEPT (" + strings.Join(siblings, ",") + ")"
+	}
+	if len(replacements) > 0 {
+		sql += " REPLACE (\n" + strings.Join(replacements, ",\n") + "\n)"
+	}
+	sql += "\nFROM " + q.from
+	if where != "" {
+		sql += "\nWHERE " + where
+	}
+	if q.table.Rules.DeduplicateView && q.table.Column(MessageID) != nil && q.table.Column(MessageIndex) != nil {
+		sql += "\nQUALIFY " + q.firstDelivery()
+	}
+	return sql
+}
+
+// firstDelivery has the partition column in its window, as only then may
+// BigQuery apply a filter on that column before it numbers the rows.
+func (q *query) firstDelivery() string {
+	keys := q.cell(MessageID) + ", " + q.cell(MessageIndex)
+	if partition := q.partition(); partition != nil {
+		keys = q.cell(partition.Name) + ", " + keys
+	}
+	return q.cell(MessageID) + " IS NULL OR ROW_NUMBER() OVER (PARTITION BY " + keys + ") = 1"
+}
