@@ -1,0 +1,183 @@
+// Package config reads and validates the config file, and says what it means
+// for one table. schemas/config.schema.json declares the keys.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// Config is a valid config with its defaults. It is plain data, and its JSON
+// is a config file that means the same.
+type Config struct {
+	Subscription             string   `json:"pubsub_subscription"`
+	BigQuery                 BigQuery `json:"bigquery"`
+	SampleSize               int      `json:"schema_sample_size"`
+	SampleWait               Duration `json:"schema_sample_wait"`
+	DetectTimestamps         bool     `json:"detect_timestamps,omitzero"`
+	StagingLocation          string   `json:"staging_location,omitzero"`
+	TempLocation             string   `json:"temp_location,omitzero"`
+	DeadLetterLocation       string   `json:"dead_letter_location,omitzero"`
+	DeadLetterDataset        string   `json:"dead_letter_dataset,omitzero"`
+	DeadLetterExpirationDays int      `json:"dead_letter_expiration_days,omitzero"`
+	HashKey                  *HashKey `json:"hash_key,omitzero"`
+	Routing                  *Routing `json:"routing,omitzero"`
+	TableSettings
+}
+
+// BigQuery names the table to write.
+type BigQuery struct {
+	ProjectID string `json:"project_id"`
+	DatasetID string `json:"dataset_id"`
+	TableID   string `json:"table_id"`
+}
+
+// HashKey says where the key for hash_fields is. Exactly one field is set.
+type HashKey struct {
+	Secret string `json:"secret,omitzero"`
+	File   string `json:"file,omitzero"`
+}
+
+// Routing picks a table for each message. Exactly one of Field and Attribute is set.
+type Routing struct {
+	Field     string                   `json:"field,omitzero"`
+	Attribute string                   `json:"attribute,omitzero"`
+	Allow     []string                 `json:"allow,omitzero"`
+	MaxTables int                      `json:"max_tables,omitzero"`
+	Overrides map[string]TableSettings `json:"overrides,omitzero"`
+}
+
+// TableSettings are the keys that a routed table may override. In an override
+// a zero field is one that was not given. Read them through Config.Rules.
+type TableSettings struct {
+	ColumnTypes      map[string]string `json:"column_types,omitzero"`
+	DropFields       []string          `json:"drop_fields,omitzero"`
+	HashFields       []string          `json:"hash_fields,omitzero"`
+	SchemaPolicy     schema.Policy     `json:"schema_policy,omitzero"`
+	TableLayout      TableLayout       `json:"table_layout,omitzero"`
+	DeduplicateView  *bool             `json:"deduplicate_view,omitzero"`
+	MaxColumns       int               `json:"max_columns,omitzero"`
+	MaxKeysPerObject int               `json:"max_keys_per_object,omitzero"`
+}
+
+// TableLayout is how a new table is stored. A zero field was not given.
+type TableLayout struct {
+	PartitionField          string            `json:"partition_field,omitzero"`
+	PartitionGranularity    string            `json:"partition_granularity,omitzero"`
+	PartitionExpirationDays *int              `json:"partition_expiration_days,omitzero"`
+	Clustering              []string          `json:"clustering,omitzero"`
+	Labels                  map[string]string `json:"labels,omitzero"`
+	IncludeAttributes       *bool             `json:"include_attributes,omitzero"`
+}
+
+// Duration is a time.Duration that JSON spells as "10s".
+type Duration time.Duration
+
+// MarshalText implements encoding.TextMarshaler.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(time.Duration(d).String()), nil }
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	*d = Duration(parsed)
+	return err
+}
+
+const defaultMaxTables = 200
+
+func defaults() *Config {
+	return &Config{
+		SampleSize:    100,
+		SampleWait:    Duration(10 * time.Second),
+		TableSettings: TableSettings{SchemaPolicy: schema.Evolve, MaxColumns: 5000, MaxKeysPerObject: 500},
+	}
+}
+
+// Default returns the config of a local run that was given none.
+func Default() *Config {
+	c := defaults()
+	c.Subscription = "projects/local-project/subscriptions/events"
+	c.BigQuery = BigQuery{ProjectID: "local-project", DatasetID: "local", TableID: "events"}
+	c.Locate("", "gs://driftsink-local/temp", "")
+	return c
+}
+
+// Table returns a table of the config's dataset.
+func (c *Config) Table(name string) gcp.TableRef {
+	return gcp.TableRef{Project: c.BigQuery.ProjectID, Dataset: c.BigQuery.DatasetID, Table: name}
+}
+
+// DeadLetters returns the dead-letter table.
+func (c *Config) DeadLetters() gcp.TableRef {
+	ref := c.Table(c.BigQuery.TableID + "_error_records")
+	ref.Dataset = cmp.Or(c.DeadLetterDataset, ref.Dataset)
+	return ref
+}
+
+// ChangeLog returns the table that records each added column.
+func (c *Config) ChangeLog() gcp.TableRef { return c.Table(c.BigQuery.TableID + "_schema_changes") }
+
+// Ledger returns the table that records which dead letters were replayed.
+func (c *Config) Ledger() gcp.TableRef { return c.Table(c.BigQuery.TableID + "_replay_ledger") }
+
+// Override applies the template parameters input_subscription and
+// output_table; an empty one keeps the config's value. The table is
+// PROJECT:DATASET.TABLE or PROJECT.DATASET.TABLE. An error is an *Error, and
+// leaves the config as it was.
+func (c *Config) Override(subscription, outputTable string) error {
+	var found faults
+	if subscription != "" {
+		found.checkParameter("input_subscription", subscription, "pubsub_subscription")
+		found.checkSubscription("input_subscription", subscription)
+	}
+	table := c.BigQuery
+	if outputTable != "" {
+		var ok bool
+		if table, ok = splitTable(outputTable); ok {
+			found.checkParameter("output_table", table.ProjectID, "bigquery", "project_id")
+			found.checkParameter("output_table", table.DatasetID, "bigquery", "dataset_id")
+			found.checkParameter("output_table", table.TableID, "bigquery", "table_id")
+			found.checkTableID("output_table", table.TableID)
+		} else {
+			found.refuse("output_table", outputTable, "PROJECT:DATASET.TABLE")
+		}
+	}
+	if len(found) > 0 {
+		return &Error{Source: "given at launch", Faults: found}
+	}
+	c.Subscription, c.BigQuery = cmp.Or(subscription, c.Subscription), table
+	return nil
+}
+
+// splitTable works from the right, as a domain-scoped project holds both "." and ":".
+func splitTable(text string) (table BigQuery, ok bool) {
+	dot := strings.LastIndexByte(text, '.')
+	cut := strings.LastIndexAny(text[:max(dot, 0)], ".:")
+	if cut < 0 {
+		return table, false
+	}
+	return BigQuery{ProjectID: text[:cut], DatasetID: text[cut+1 : dot], TableID: text[dot+1:]}, true
+}
+
+// Locate settles the three locations. Those given at launch win. The temporary
+// one falls back to staging, then to driftsink-temp/ in the bucket of
+// configPath; large dead letters default to dead-letters/ in its bucket.
+func (c *Config) Locate(staging, temp, configPath string) {
+	c.StagingLocation = cmp.Or(staging, c.StagingLocation)
+	c.TempLocation = cmp.Or(temp, c.TempLocation, c.StagingLocation, inBucketOf(configPath, "driftsink-temp/"))
+	c.DeadLetterLocation = cmp.Or(c.DeadLetterLocation, inBucketOf(c.TempLocation, "dead-letters/"))
+}
+
+func inBucketOf(uri, folder string) string {
+	rest, ok := strings.CutPrefix(uri, "gs://")
+	bucket, _, _ := strings.Cut(rest, "/")
+	if !ok || bucket == "" {
+		return ""
+	}
+	return fmt.Sprintf("gs://%s/%s", bucket, folder)
+}
