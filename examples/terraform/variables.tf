@@ -1,0 +1,50 @@
+variable "project" {
+  description = "The project of the job and of everything made here."
+  type        = string
+}
+
+variable "spec" {
+  description = "gs:// path of a published spec.json. Changing it updates the job in place."
+  type        = string
+}
+
+variable "topic" {
+  description = "The existing Pub/Sub topic to read."
+  type        = string
+}
+
+variable "region" {
+  description = "The region of the job, the dataset, the bucket and the image's repository."
+  type        = string
+  default     = "us-central1"
+}
+
+variable "repository" {
+  description = "The Artifact Registry repository that holds the image."
+  type        = string
+  default     = "driftsink"
+}
+
+variable "name" {
+  description = "The name of the job, its subscription and its service account."
+  type        = string
+  default     = "driftsink-events"
+}
+
+variable "dataset" {
+  description = "The dataset to create."
+  type        = string
+  default     = "driftsink"
+}
+
+variable "table" {
+  description = "The table that the job creates. Drain the job before changing it."
+  type        = string
+  default     = "events"
+}
+
+variable "write_method" {
+  description = "STREAMING_INSERTS, STORAGE_WRITE_API or FILE_LOADS. Drain the job before changing it."
+  type        = string
+  default     = "STORAGE_WRITE_API"
+}
