@@ -1,0 +1,162 @@
+package catalog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	bq "google.golang.org/api/bigquery/v2"
+	"google.golang.org/api/googleapi"
+
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+)
+
+const (
+	// attempts bounds the calls that one operation makes into an outage.
+	attempts = 6
+	// patience bounds the time that one operation spends on conflicts and rate limits.
+	patience = 2 * time.Minute
+)
+
+// api is BigQuery's raw calls on tables, which keep every property of a field.
+// Reads are repeated here. A write is made once, as a repeat needs a new read.
+type api struct{ clients *gcp.Clients }
+
+func (a api) call(ctx context.Context, attempts int, call func(context.Context, *bq.TablesService) (*bq.Table, error)) (*bq.Table, error) {
+	service, err := a.clients.BigQuery()
+	if err != nil {
+		return nil, err
+	}
+	var table *bq.Table
+	err = retry.Do(ctx, attempts, func(ctx context.Context) (err error) {
+		table, err = call(ctx, service.Tables)
+		return err
+	})
+	return table, err
+}
+
+// get returns nil for a table that does not exist.
+func (a api) get(ctx context.Context, ref gcp.TableRef, only ...googleapi.Field) (*bq.Table, error) {
+	table, err := a.call(ctx, attempts, func(ctx context.Context, tables *bq.TablesService) (*bq.Table, error) {
+		call := tables.Get(ref.Project, ref.Dataset, ref.Table).View("BASIC").Context(ctx)
+		if len(only) > 0 {
+			call.Fields(only...)
+		}
+		return call.Do()
+	})
+	if err != nil && retry.Classify(err) != retry.NotFound {
+		return nil, failed("read", ref, err)
+	}
+	return table, nil
+}
+
+func (a api) insert(ctx context.Context, ref gcp.TableRef, table *bq.Table) (*bq.Table, error) {
+	table.TableReference = &bq.TableReference{ProjectId: ref.Project, DatasetId: ref.Dataset, TableId: ref.Table}
+	made, err := a.call(ctx, 1, func(ctx context.Context, tables *bq.TablesService) (*bq.Table, error) {
+		return tables.Insert(ref.Project, ref.Dataset, table).Context(ctx).Do()
+	})
+	return made, failed("create", ref, err)
+}
+
+func (a api) patch(ctx context.Context, ref gcp.TableRef, etag string, table *bq.Table) (*bq.Table, error) {
+	patched, err := a.call(ctx, 1, func(ctx context.Context, tables *bq.TablesService) (*bq.Table, error) {
+		call := tables.Patch(ref.Project, ref.Dataset, ref.Table, table).Context(ctx)
+		call.Header().Set("If-Match", etag)
+		return call.Do()
+	})
+	if err != nil && retry.Classify(err) == retry.NotFound {
+		return nil, fmt.Errorf("update %s: %w", ref, errOvertaken)
+	}
+	return patched, failed("update", ref, err)
+}
+
+// list visits the tables and views of a dataset.
+func (a api) list(ctx context.Context, project, dataset string, visit func(*bq.TableListTables)) error {
+	service, err := a.clients.BigQuery()
+	if err != nil {
+		return err
+	}
+	for token := ""; ; {
+		var page *bq.TableList
+		err := retry.Do(ctx, attempts, func(ctx context.Context) (err error) {
+			page, err = service.Tables.List(project, dataset).MaxResults(1000).PageToken(token).Context(ctx).Do()
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("list the tables of %s:%s, to keep routing within max_tables: %w", project, dataset, err)
+		}
+		for _, table := range page.Tables {
+			visit(table)
+		}
+		if token = page.NextPageToken; token == "" {
+			return nil
+		}
+	}
+}
+
+// failed names the table and, where the class of err tells, the remedy.
+func failed(verb string, ref gcp.TableRef, err error) error {
+	if err == nil {
+		return nil
+	}
+	remedy := ""
+	switch retry.Classify(err) {
+	case retry.Denied:
+		remedy = " (it needs roles/bigquery.dataEditor on the dataset, and bigquery.tables.setCategory to add a policy tag)"
+	case retry.NotFound:
+		remedy = fmt.Sprintf(" (create the dataset with \"bq mk --dataset %s:%s\")", ref.Project, ref.Dataset)
+	}
+	return fmt.Errorf("%s %s%s: %w", verb, ref, remedy, err)
+}
+
+// errOvertaken is a conflict that BigQuery does not report as one.
+var errOvertaken = errors.New("it was changed or deleted meanwhile")
+
+// unanswered wraps the error of a write that may have taken effect.
+type unanswered struct{ error }
+
+func (u unanswered) Unwrap() error { return u.error }
+
+// doubt marks the error of a write, if the write may have taken effect.
+func doubt(err error) error {
+	if err != nil && retry.Classify(err) == retry.Transient && !errors.Is(err, errOvertaken) {
+		return unanswered{err}
+	}
+	return err
+}
+
+func isUnanswered(err error) bool { return errors.As(err, &unanswered{}) }
+
+// persist repeats a step that reads and then writes, while it loses races,
+// meets the update rate limit or gets no reply to its write.
+func persist(ctx context.Context, step func() error) error {
+	deadline := time.Now().Add(patience)
+	var conflicts, limits, silences int
+	for {
+		err := step()
+		if err == nil {
+			return nil
+		}
+		var delay time.Duration
+		switch class := retry.Classify(err); {
+		case class == retry.Conflict || errors.Is(err, errOvertaken):
+			// The winner is done, so the first repeat need not wait.
+			if conflicts++; conflicts > 1 {
+				delay = retry.Delay(class, min(conflicts-2, 3))
+			}
+		case class == retry.RateLimit:
+			delay = retry.Delay(class, limits+2)
+			limits++
+		case isUnanswered(err) && silences+1 < attempts:
+			delay = retry.Delay(class, silences)
+			silences++
+		default:
+			return err
+		}
+		if time.Now().After(deadline) || retry.Sleep(ctx, delay) != nil {
+			return err
+		}
+	}
+}

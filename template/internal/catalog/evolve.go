@@ -1,0 +1,188 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"time"
+
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// Evolve reads a value's table, creates it or adds to it what plan asks for,
+// and saves the view. After a conflict it reads and plans again, so plan may
+// be called several times. An empty plan leaves a Missing table missing.
+//
+// It returns what this call added, even along with an error. The table is then
+// the last usable one, or nil. If the value turns out to have no table of its
+// own, the plan is applied to table_id's table.
+func (c *Catalog) Evolve(ctx context.Context, value string, plan func(*schema.Table) schema.Change) (*schema.Table, []schema.Addition, error) {
+	e, err := c.admitted(ctx, value)
+	if err == nil {
+		_, err = c.cached(ctx, e)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	added, err := c.change(ctx, e, plan)
+	if err == nil {
+		err = c.saveView(ctx, e)
+	}
+	if c.diverts(e, err) && len(added) == 0 {
+		return c.Evolve(ctx, "", plan)
+	}
+	return e.usable.Load(), added, err
+}
+
+// change adds missing metadata columns, and then what plan asks for, if there is a plan.
+func (c *Catalog) change(ctx context.Context, e *entry, plan func(*schema.Table) schema.Change) (added []schema.Addition, err error) {
+	if err := e.changing.acquire(ctx); err != nil {
+		return nil, err
+	}
+	defer e.changing.release()
+	err = persist(ctx, func() error {
+		s, err := c.read(ctx, e, time.Now())
+		if err == nil && lacksMetadata(s.table) {
+			s, err = c.write(ctx, e, s, withMetadata(s.table, nil))
+		}
+		if err != nil || plan == nil {
+			return err
+		}
+		added = append(added, e.confirm(s.table)...)
+		change := plan(s.table)
+		if len(change) == 0 {
+			e.doubtful = nil
+			return nil
+		}
+		_, err = c.write(ctx, e, s, withMetadata(s.table, change))
+		switch {
+		case err == nil:
+			added, e.doubtful = append(added, change...), nil
+		case isUnanswered(err):
+			e.doubtful = slices.Clone(change)
+		}
+		return err
+	})
+	return added, err
+}
+
+// confirm returns the doubtful additions that the table turns out to have.
+func (e *entry) confirm(t *schema.Table) (made []schema.Addition) {
+	e.doubtful = slices.DeleteFunc(e.doubtful, func(a schema.Addition) bool {
+		c := t.Column(a.Field.Name)
+		if c == nil {
+			return false
+		}
+		// A rival may have given the name to another path or type.
+		if c.Source == a.Path && c.Type == typeOf(a.Field) {
+			made = append(made, a)
+		}
+		return true
+	})
+	return made
+}
+
+// withMetadata returns the change, and after it the metadata columns that neither it nor the table has.
+func withMetadata(t *schema.Table, change schema.Change) schema.Change {
+	change = slices.Clip(change)
+	for _, field := range t.MissingMetadata() {
+		if !slices.ContainsFunc(change, func(a schema.Addition) bool { return a.Field.Name == field.Name }) {
+			change = append(change, schema.Addition{Field: field})
+		}
+	}
+	return change
+}
+
+// write creates or patches the table that s was read from.
+func (c *Catalog) write(ctx context.Context, e *entry, s snapshot, change schema.Change) (snapshot, error) {
+	if s.table.Missing && e != c.main {
+		if err := c.routes.claim(ctx, e); err != nil {
+			return snapshot{}, err
+		}
+	}
+	if err := e.calling.acquire(ctx); err != nil {
+		return snapshot{}, err
+	}
+	defer e.calling.release()
+	started, fields := time.Now(), change.Apply(s.table)
+	var raw *bq.Table
+	var err error
+	if s.table.Missing {
+		if raw, err = e.definition(fields); err != nil {
+			return snapshot{}, err
+		}
+		raw, err = c.api.insert(ctx, e.ref, raw)
+	} else {
+		raw, err = c.api.patch(ctx, e.ref, s.etag, schemaPatch(fields, len(s.table.Columns)))
+	}
+	if err != nil {
+		if retry.Classify(err) == retry.RateLimit {
+			slog.Info("a schema change waits for BigQuery's limit on table updates", "table", e.ref.String())
+		}
+		return snapshot{}, doubt(err)
+	}
+	return e.store(raw, started)
+}
+
+// schemaPatch leaves out the policy tags of the fields that exist, which come
+// first: that keeps the tags, whereas sending them needs a permission.
+func schemaPatch(fields []*bq.TableFieldSchema, existing int) *bq.Table {
+	return &bq.Table{Schema: &bq.TableSchema{Fields: append(untagged(fields[:existing]), fields[existing:]...)}}
+}
+
+func untagged(fields []*bq.TableFieldSchema) []*bq.TableFieldSchema {
+	var copies []*bq.TableFieldSchema
+	for _, field := range fields {
+		bare := *field
+		bare.PolicyTags, bare.Fields = nil, untagged(field.Fields)
+		copies = append(copies, &bare)
+	}
+	return copies
+}
+
+// definition returns a new table with these fields, laid out as the config says.
+func (e *entry) definition(fields []*bq.TableFieldSchema) (*bq.Table, error) {
+	t, err := schema.NewTable(e.ref.Table, fields, "", e.rules)
+	if err != nil {
+		return nil, err
+	}
+	column := func(path message.Path) string {
+		if c := t.ColumnAt(path); c != nil {
+			return c.Name
+		}
+		slog.Warn("table_layout names a path that has no column; the table is made without it",
+			"table", e.ref.String(), "path", path.String())
+		return ""
+	}
+	layout := e.rules.Layout
+	table := &bq.Table{
+		Schema: &bq.TableSchema{Fields: fields},
+		TimePartitioning: &bq.TimePartitioning{
+			Field: schema.PublishTime, Type: cmp.Or(layout.Granularity, "DAY"), ExpirationMs: layout.Expiration.Milliseconds(),
+		},
+		Labels: map[string]string{},
+	}
+	if layout.Partition != nil {
+		table.TimePartitioning.Field = cmp.Or(column(layout.Partition), schema.PublishTime)
+	}
+	var clustering []string
+	for _, path := range layout.Clustering {
+		if name := column(path); name != "" {
+			clustering = append(clustering, name)
+		}
+	}
+	if clustering != nil {
+		table.Clustering = &bq.Clustering{Fields: clustering}
+	}
+	maps.Copy(table.Labels, layout.Labels)
+	if e.owner != "" {
+		table.Labels[RouteLabel] = e.owner
+	}
+	return table, nil
+}

@@ -1,0 +1,190 @@
+package catalog
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// A view is ours by either mark, so that users may set its labels or its description.
+const (
+	// viewLabel's value is the fingerprint of the schema that the view was saved for.
+	viewLabel  = "driftsink_view"
+	viewMarker = "Maintained by driftsink."
+)
+
+func viewRef(table gcp.TableRef) gcp.TableRef {
+	table.Table = schema.ViewName(table.Table)
+	return table
+}
+
+// ownView returns a table's view, nil if there is none, or an *UnfitError if it is not ours.
+func (a api) ownView(ctx context.Context, table gcp.TableRef) (*bq.Table, error) {
+	view, err := a.get(ctx, viewRef(table))
+	if err != nil || view == nil {
+		return nil, err
+	}
+	if _, labelled := view.Labels[viewLabel]; view.View == nil || !labelled && !strings.Contains(view.Description, viewMarker) {
+		return nil, unfit(viewRef(table), "driftsink needs that name for the view of %s, and never overwrites a table or view "+
+			"that it did not make: rename or delete it, or use another table_id", table.Table)
+	}
+	return view, nil
+}
+
+// saveView makes the view match the table, unless it is known to.
+func (c *Catalog) saveView(ctx context.Context, e *entry) error {
+	if !e.viewDue() {
+		return nil
+	}
+	if err := e.saving.acquire(ctx); err != nil {
+		return err
+	}
+	defer e.saving.release()
+	return persist(ctx, func() error { return c.syncView(ctx, e) })
+}
+
+// tendView is saveView for a caller that must not wait: it makes one attempt, unless another is under way.
+func (c *Catalog) tendView(ctx context.Context, e *entry) error {
+	if !e.viewDue() || !e.saving.tryAcquire() {
+		return nil
+	}
+	defer e.saving.release()
+	return c.syncView(ctx, e)
+}
+
+func (e *entry) viewDue() bool { return e.viewOf.Load() != e.latest().table }
+
+// syncView reads the view, then the table, and saves under the view's ETag. In
+// that order, no job can replace a view by one of an older schema.
+func (c *Catalog) syncView(ctx context.Context, e *entry) error {
+	if !e.viewDue() {
+		return nil
+	}
+	view, err := c.api.ownView(ctx, e.ref)
+	if err != nil {
+		return err
+	}
+	t := e.latest().table
+	if !e.viewMatches(view, t) {
+		s, err := c.read(ctx, e, time.Now())
+		if err != nil {
+			return err
+		}
+		t = s.table
+	}
+	if e.viewMatches(view, t) {
+		e.viewOf.Store(t)
+		return nil
+	}
+	want := t.View(e.ref.Project, e.ref.Dataset)
+	if err := c.writeView(ctx, e.ref, view, want.SQL, fingerprint(t)); err != nil {
+		// With the right SQL the view shows all values. Only its list of
+		// columns is behind, which is not worth making rows wait.
+		if retry.Classify(err) == retry.RateLimit && view != nil && view.View.Query == want.SQL {
+			return nil
+		}
+		return doubt(err)
+	}
+	if len(want.Unmerged) > 0 {
+		slog.Error("BigQuery's limit on a view's SQL leaves no room to merge every family; the others show their siblings as columns. "+
+			`Run "driftsink consolidate" and point the job at the new table`,
+			"view", viewRef(e.ref).String(), "families", len(want.Unmerged), "first", want.Unmerged[0])
+	}
+	e.viewOf.Store(t)
+	// A job that changed the table meanwhile may have died before it saved the view.
+	if _, err := c.read(ctx, e, time.Now()); err != nil || !e.viewDue() {
+		return err
+	}
+	return fmt.Errorf("save the view of %s: %w", e.ref, errOvertaken)
+}
+
+// viewMatches compares the SQL only at the start. Later, two jobs whose configs
+// or versions write it differently would undo each other's work without end.
+func (e *entry) viewMatches(view *bq.Table, t *schema.Table) bool {
+	if t.Missing {
+		return true
+	}
+	return view != nil && view.Labels[viewLabel] == fingerprint(t) &&
+		(e.usable.Load() != nil || view.View.Query == t.View(e.ref.Project, e.ref.Dataset).SQL)
+}
+
+// fingerprint changes whenever a table's view, or the columns stored with it, would.
+func fingerprint(t *schema.Table) string {
+	var text []byte
+	if t.Partition != nil {
+		text = fmt.Appendf(text, "%q %q\n", t.Partition.Name, t.Partition.Field.DefaultValueExpression)
+	}
+	for _, c := range t.Columns {
+		first := c
+		if c.First != nil {
+			first = c.First
+		}
+		text = fmt.Appendf(text, "%q %s %d %d\n", c.Name, c.Type, first.Index, countFields(c.Field.Fields))
+	}
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
+}
+
+// writeView creates a table's view, or patches the old one, which keeps what users set on it.
+func (c *Catalog) writeView(ctx context.Context, table gcp.TableRef, old *bq.Table, sql, fingerprint string) error {
+	ref := viewRef(table)
+	view := &bq.Table{
+		// Unless it is told otherwise, BigQuery takes a view for legacy SQL.
+		View:   &bq.ViewDefinition{Query: sql, ForceSendFields: []string{"UseLegacySql"}},
+		Labels: map[string]string{viewLabel: fingerprint},
+	}
+	if old == nil {
+		view.Description = "The rows of " + table.Table + ", with each column and its siblings as one column. " + viewMarker
+		_, err := c.api.insert(ctx, ref, view)
+		return err
+	}
+	saved, err := c.api.patch(ctx, ref, old.Etag, view)
+	if err != nil || !restoreDescriptions(fieldsOf(saved), fieldsOf(old)) {
+		return err
+	}
+	err = retry.Do(ctx, attempts, func(ctx context.Context) error {
+		_, err := c.api.patch(ctx, ref, saved.Etag, schemaPatch(fieldsOf(saved), len(fieldsOf(saved))))
+		return err
+	})
+	if err != nil {
+		slog.Warn("the view was saved, but lost the descriptions of its columns", "view", ref.String(), "error", err.Error())
+	}
+	return nil
+}
+
+// restoreDescriptions reports whether it gave any field its old description,
+// which BigQuery may drop when it derives a view's columns again.
+func restoreDescriptions(fields, old []*bq.TableFieldSchema) (restored bool) {
+	byName := make(map[string]*bq.TableFieldSchema, len(old))
+	for _, field := range old {
+		byName[field.Name] = field
+	}
+	for _, field := range fields {
+		before := byName[field.Name]
+		if before == nil {
+			continue
+		}
+		if field.Description == "" && before.Description != "" {
+			field.Description, restored = before.Description, true
+		}
+		if len(field.Fields) > 0 && restoreDescriptions(field.Fields, before.Fields) {
+			restored = true
+		}
+	}
+	return restored
+}
+
+func logViewError(e *entry, err error) {
+	slog.Warn("the view is not up to date; rows are still written, and it will be tried again",
+		"view", viewRef(e.ref).String(), "error", err.Error())
+}
