@@ -1,0 +1,178 @@
+// Package consolidate copies a table into a new one in which each family is a
+// single column. It only ever reads the old table.
+package consolidate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/bigquery"
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/catalog"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+const (
+	maxTableName   = 1024 - len("_view")
+	cleanUpTimeout = 30 * time.Second
+)
+
+var tableName = regexp.MustCompile(`^[\pL\pM\pN\p{Pc}\p{Pd}\p{Zs}]+$`)
+
+// Plan is one copy, checked and ready to run.
+type Plan struct {
+	From, To gcp.TableRef
+	// Merged are the families that become one column.
+	Merged []*schema.Family
+	// Notes are what the copy cannot keep, a line each.
+	Notes []string
+
+	clients    *gcp.Clients
+	old        *schema.Table
+	location   string
+	definition *bq.Table
+}
+
+// CheckName reports why name cannot be that of a table with a view, if it cannot.
+func CheckName(name string) error {
+	if !tableName.MatchString(name) || len(name) > maxTableName {
+		return fmt.Errorf("%q is not a table name: give one of letters, digits, _ and -, without project or dataset", name)
+	}
+	return nil
+}
+
+// NewPlan plans the copy of a table into a new one in the same dataset. It
+// writes nothing, and refuses a copy that would change a value or the layout.
+func NewPlan(ctx context.Context, clients *gcp.Clients, from gcp.TableRef, newName string, rules schema.Rules) (*Plan, error) {
+	if err := errors.Join(CheckName(from.Table), CheckName(newName)); err != nil {
+		return nil, err
+	}
+	raw, old, err := catalog.Inspect(ctx, clients, from, rules)
+	if err != nil {
+		return nil, err
+	}
+	if old.Missing {
+		return nil, fmt.Errorf("table %s not found", from)
+	}
+	p := &Plan{From: from, To: from, clients: clients, old: old, location: raw.Location}
+	p.To.Table = newName
+	if err := p.define(raw); err != nil {
+		return nil, err
+	}
+	if target, _, err := catalog.Inspect(ctx, clients, p.To, rules); target != nil {
+		return nil, p.exists()
+	} else if err != nil {
+		return nil, err
+	}
+	if err := catalog.InspectView(ctx, clients, p.To); err != nil {
+		return nil, err
+	}
+	if err := p.checkIntegers(ctx); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plan) exists() error {
+	return fmt.Errorf("%s exists, and is never overwritten: choose another name, or delete it", p.To)
+}
+
+// Run creates the new table and copies the rows. If it fails after that, it removes the new table again.
+func (p *Plan) Run(ctx context.Context) error {
+	service, err := p.clients.BigQuery()
+	if err != nil {
+		return err
+	}
+	// Made once: after a lost reply, nothing would tell this table from someone else's.
+	err = retry.Do(ctx, 1, func(ctx context.Context) error {
+		_, err := service.Tables.Insert(p.To.Project, p.To.Dataset, p.definition).Context(ctx).Do()
+		return err
+	})
+	if err != nil && retry.Classify(err) == retry.Conflict {
+		return p.exists()
+	} else if err != nil {
+		return fmt.Errorf("create %s: %w", p.To, err)
+	}
+	if err = p.copyRows(ctx); err == nil {
+		// A job that still runs may have written such an integer since the plan.
+		err = p.checkIntegers(ctx)
+	}
+	if err == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanUpTimeout)
+	defer cancel()
+	left := retry.Do(ctx, 3, func(ctx context.Context) error {
+		return service.Tables.Delete(p.To.Project, p.To.Dataset, p.To.Table).Context(ctx).Do()
+	})
+	if left != nil && retry.Classify(left) != retry.NotFound {
+		return errors.Join(err, fmt.Errorf("delete the unfinished table %s yourself, as this failed: %w", p.To, left))
+	}
+	return err
+}
+
+func (p *Plan) query(sql string) (*bigquery.Query, error) {
+	client, err := p.clients.BigQueryClient(p.From.Project)
+	if err != nil {
+		return nil, err
+	}
+	query := client.Query(sql)
+	query.Location = p.location
+	return query, nil
+}
+
+func (p *Plan) copyRows(ctx context.Context) error {
+	query, err := p.query(p.insertSQL())
+	if err != nil {
+		return err
+	}
+	job, err := query.Run(ctx)
+	if err == nil {
+		var status *bigquery.JobStatus
+		if status, err = job.Wait(ctx); err == nil {
+			err = status.Err()
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("copy the rows of %s: %w", p.From, err)
+	}
+	return nil
+}
+
+// checkIntegers refuses integers that FLOAT would round. Only the old table keeps them exactly.
+func (p *Plan) checkIntegers(ctx context.Context) error {
+	sql, columns := p.old.RoundedSQL(p.From.Project, p.From.Dataset)
+	if sql == "" {
+		return nil
+	}
+	query, err := p.query(sql)
+	if err != nil {
+		return err
+	}
+	var counts []bigquery.Value
+	rows, err := query.Read(ctx)
+	if err == nil {
+		err = rows.Next(&counts)
+	}
+	if err != nil {
+		return fmt.Errorf("look for integers beyond ±2^53 in %s: %w", p.From, err)
+	}
+	var rounded []string
+	for i, count := range counts {
+		if count != int64(0) {
+			rounded = append(rounded, fmt.Sprintf("%s (rows: %v)", columns[i].Name, count))
+		}
+	}
+	if len(rounded) > 0 {
+		return fmt.Errorf("%s has integers beyond ±2^53, which FLOAT would round, in %s: keep the table, or correct those rows first",
+			p.From, strings.Join(rounded, ", "))
+	}
+	return nil
+}

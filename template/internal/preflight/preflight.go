@@ -1,0 +1,88 @@
+// Package preflight looks, before a launch, for what would stop the job or
+// surprise its owner. It writes nothing.
+package preflight
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/sink"
+)
+
+const (
+	timeout  = 20 * time.Second
+	attempts = 3
+	parallel = 16
+)
+
+// Report is what the checks found, a line each.
+type Report struct {
+	// Faults would certainly stop the job. Each has its remedy.
+	Faults []string
+	// Warnings are doubtful settings, and checks that could not be made.
+	Warnings []string
+}
+
+func (r *Report) fault(format string, args ...any) {
+	r.Faults = append(r.Faults, oneLine(format, args))
+}
+
+func (r *Report) warn(format string, args ...any) {
+	r.Warnings = append(r.Warnings, oneLine(format, args))
+}
+
+// unknown records a check without a result: whoever launches may be allowed less than the workers.
+func (r *Report) unknown(what string, err error) {
+	cause := retry.Classify(err).String()
+	if errors.Is(err, gcp.ErrNoEndpoint) {
+		cause = "no endpoint"
+	}
+	r.warn("could not check %s (%s): %v", what, cause, err)
+}
+
+func oneLine(format string, args []any) string {
+	return strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")
+}
+
+// check adds its findings to a report of its own.
+type check func(context.Context, *Report)
+
+// checker makes the checks of one config.
+type checker struct {
+	clients *gcp.Clients
+	config  *config.Config
+}
+
+// Check runs all checks side by side, for at most 20 seconds. The order of the report is fixed.
+func Check(ctx context.Context, clients *gcp.Clients, cfg *config.Config, method sink.Method) Report {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	c := checker{clients, cfg}
+	checks := slices.Concat([]check{c.subscription}, c.datasets(), c.buckets(method), []check{c.hashKey, c.fixedTables}, c.tables())
+	reports := make([]Report, len(checks))
+	var group errgroup.Group
+	group.SetLimit(parallel)
+	for i, run := range checks {
+		group.Go(func() error {
+			run(ctx, &reports[i])
+			return nil
+		})
+	}
+	_ = group.Wait() // no check returns an error
+	var all Report
+	for _, r := range reports {
+		all.Faults, all.Warnings = append(all.Faults, r.Faults...), append(all.Warnings, r.Warnings...)
+	}
+	return all
+}
+
+func notFound(err error) bool { return err != nil && retry.Classify(err) == retry.NotFound }
