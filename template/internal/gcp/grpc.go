@@ -2,6 +2,7 @@ package gcp
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 
@@ -73,8 +74,8 @@ func (c *Clients) Subscriber() (*pubsubapi.SubscriptionAdminClient, error) {
 }
 
 // NewWriter returns a new Storage Write API client, which is cheap: all of
-// them share their network connections. The caller closes it. Cancelling ctx
-// aborts its streams, and is the only way to stop one that is reconnecting.
+// them share their network connections. It does not retry. The caller closes
+// it, after cancelling ctx, which is the only way to abort a stream that hangs.
 func (c *Clients) NewWriter(ctx context.Context, project string) (*managedwriter.Client, error) {
 	pool, err := c.writePool.get(func(ctx context.Context) (gtransport.ConnPool, error) {
 		return c.dial(ctx, "the Storage Write API", "bigquerystorage.googleapis.com:443", c.endpoints.BigQueryStorage, bigQueryStorageVariable)
@@ -82,5 +83,25 @@ func (c *Clients) NewWriter(ctx context.Context, project string) (*managedwriter
 	if err != nil {
 		return nil, err
 	}
-	return managedwriter.NewClient(ctx, project, gtransport.WithConnPool(borrowed{pool}))
+	return managedwriter.NewClient(ctx, project, gtransport.WithConnPool(impatient{borrowed{pool}}))
+}
+
+// impatient hides the statuses on which managedwriter would retry for minutes
+// while it opens a stream, so that its caller learns of an outage, and its cause, at once.
+type impatient struct{ borrowed }
+
+func (p impatient) Invoke(ctx context.Context, method string, args, reply any, options ...grpc.CallOption) error {
+	return final(p.borrowed.Invoke(ctx, method, args, reply, options...))
+}
+
+func (p impatient) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, options ...grpc.CallOption) (grpc.ClientStream, error) {
+	stream, err := p.borrowed.NewStream(ctx, desc, method, options...)
+	return stream, final(err)
+}
+
+func final(err error) error {
+	if class := retry.Classify(err); err != nil && (class == retry.Transient || class == retry.RateLimit) {
+		return errors.New(err.Error())
+	}
+	return err
 }

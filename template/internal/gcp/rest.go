@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"time"
 
-	"cloud.google.com/go/auth"
 	"cloud.google.com/go/bigquery"
 	"cloud.google.com/go/storage"
 	bq "google.golang.org/api/bigquery/v2"
@@ -97,15 +96,14 @@ func (c *Clients) BigQueryClient(project string) (*bigquery.Client, error) {
 // Storage returns the Cloud Storage client. It gives up on a call after a few attempts.
 func (c *Clients) Storage() (*storage.Client, error) {
 	return c.storage.get(func(ctx context.Context) (*storage.Client, error) {
-		options := []option.ClientOption{storage.WithJSONReads()}
+		options := []option.ClientOption{storage.WithJSONReads(), option.WithEndpoint("https://storage.googleapis.com/storage/v1/")}
 		if c.endpoints.Local() {
 			host, err := hostOf("Cloud Storage", c.endpoints.Storage, storageVariable)
 			if err != nil {
 				return nil, err
 			}
-			// The constructor looks for default credentials unless it is given some. These are never used.
-			options = append(options, option.WithEndpoint("http://"+host+"/storage/v1/"),
-				option.WithAuthCredentials(auth.NewCredentials(&auth.CredentialsOptions{})))
+			// The constructor looks for credentials even when it is given an HTTP client.
+			options = append(options, option.WithEndpoint("http://"+host+"/storage/v1/"), option.WithoutAuthentication())
 		}
 		client, err := c.httpClient()
 		if err != nil {

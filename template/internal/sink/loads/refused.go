@@ -1,0 +1,211 @@
+package loads
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/sink"
+)
+
+var (
+	rowPosition = regexp.MustCompile(`row starting at position (\d+): `)
+
+	errUnlisted = errors.New("the load job refused the row, and lists only its first errors")
+	errUnknown  = errors.New("the load job left out some rows, and which ones could not be established")
+)
+
+// Refused is a row that a Done load left out.
+type Refused struct {
+	// File is an index of the load's files, and Row the row's place in that file.
+	File, Row int
+	// Line is the row without its line end. It is valid only during the call that is given it.
+	Line []byte
+	// Verdict is Stale or Invalid. If it cannot be established which rows were
+	// left out, every row is Stale: duplicates are allowed, and losses are not.
+	Verdict sink.Verdict
+	// Err is the cause. For Invalid it may quote values, so it is not for logs.
+	Err error
+}
+
+// EachRefused calls visit with the rows that a Done load left out, in order. It
+// reads them from the files, so it comes before their removal. It can be repeated.
+func (o Outcome) EachRefused(ctx context.Context, visit func(Refused) error) error {
+	r := o.refusals
+	if r == nil {
+		return nil
+	}
+	return r.scan(ctx, func(at position, n int, line []byte) error {
+		if verdict, err := r.judge(at, line); err != nil {
+			return visit(Refused{File: at.file, Row: n, Line: line, Verdict: verdict, Err: err})
+		}
+		return nil
+	})
+}
+
+// position is where a row starts in the uncompressed data.
+type position struct {
+	file   int
+	offset int64
+}
+
+// evidence is what tells the rows that a load left out from the others.
+type evidence uint8
+
+const (
+	byErrors evidence = iota // the job's errors list them all
+	byKeys                   // the loaded rows' keys are known
+	byNothing
+)
+
+type refusals struct {
+	*load
+	evidence evidence
+	listed   map[position]string // BigQuery's words
+	loaded   keySet
+	columns  map[string]bool // the table's, in lower case
+}
+
+// findRefused works out which rows a job left out. It returns nil while that needs more time.
+func (l *load) findRefused(ctx context.Context, job *bq.Job, done Outcome) (*refusals, error) {
+	r := &refusals{load: l, listed: l.listedErrors(job)}
+	if int64(len(r.listed)) == done.Left {
+		// That positions are offsets in the uncompressed data is not documented, so each must prove to start a row.
+		var found int64
+		err := r.scan(ctx, func(at position, _ int, _ []byte) error {
+			if _, ok := r.listed[at]; ok {
+				found++
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+		if found == done.Left {
+			return r, nil
+		}
+	}
+	table, err := l.table(ctx)
+	if retry.Classify(err) == retry.NotFound {
+		r.evidence = byNothing
+		return r, nil
+	} else if err != nil {
+		return nil, err
+	}
+	r.evidence, r.columns = byKeys, map[string]bool{}
+	for _, field := range table.Schema.Fields {
+		r.columns[strings.ToLower(field.Name)] = true
+	}
+	if done.Loaded == 0 {
+		return r, nil
+	}
+	keys, state, err := l.check(ctx, table, done.Loaded)
+	if err != nil || state == Running {
+		return nil, err
+	}
+	if r.loaded = keys; state == Failed {
+		r.evidence = byNothing
+	}
+	return r, nil
+}
+
+func (l *load) table(ctx context.Context) (*bq.Table, error) {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	table, err := l.service.Tables.Get(l.ref.Project, l.ref.Dataset, l.ref.Table).Context(ctx).Do()
+	if err != nil {
+		return nil, fmt.Errorf("read the table: %w", err)
+	}
+	if table.Schema == nil {
+		table.Schema = &bq.TableSchema{}
+	}
+	return table, nil
+}
+
+// listedErrors returns the job's errors that name a file and a position.
+func (l *load) listedErrors(job *bq.Job) map[position]string {
+	listed := map[position]string{}
+	for _, e := range job.Status.Errors {
+		match := rowPosition.FindStringSubmatchIndex(e.Message)
+		if match == nil {
+			continue
+		}
+		offset, err := strconv.ParseInt(e.Message[match[2]:match[3]], 10, 64)
+		file := slices.IndexFunc(l.files, func(f File) bool {
+			return len(l.files) == 1 || e.Location == f.URI || strings.HasSuffix(e.Message, f.URI)
+		})
+		if at := (position{file, offset}); err == nil && file >= 0 && !isUnknownField(listed[at]) {
+			listed[at] = e.Message[match[1]:]
+		}
+	}
+	return listed
+}
+
+func isUnknownField(text string) bool { return strings.HasPrefix(text, "No such field") }
+
+// scan visits the rows of each file that may hold a refused one.
+func (r *refusals) scan(ctx context.Context, visit func(at position, n int, line []byte) error) error {
+	named := map[int]bool{}
+	for at := range r.listed {
+		named[at.file] = true
+	}
+	for i, f := range r.files {
+		if r.evidence == byErrors && !named[i] {
+			continue
+		}
+		at, n := position{file: i}, 0
+		err := r.stager.Read(ctx, f, func(line []byte) error {
+			err := visit(at, n, line)
+			at.offset, n = at.offset+int64(len(line))+1, n+1
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// judge returns why a row was left out, or a nil error if it was loaded.
+func (r *refusals) judge(at position, line []byte) (sink.Verdict, error) {
+	if r.evidence == byNothing {
+		return sink.Stale, errUnknown
+	}
+	text, isListed := r.listed[at]
+	if r.evidence == byErrors && !isListed || r.evidence == byKeys && r.loaded.hasRow(line) {
+		return 0, nil
+	}
+	if isUnknownField(text) {
+		return sink.Stale, errors.New(text)
+	}
+	if name := r.unknownField(line); name != "" {
+		return sink.Stale, fmt.Errorf("no such field: %s", name)
+	}
+	if isListed {
+		return sink.Invalid, errors.New(text)
+	}
+	return sink.Invalid, errUnlisted
+}
+
+// unknownField returns a key of the row that the table is known to lack, or "".
+func (r *refusals) unknownField(line []byte) string {
+	var cells map[string]json.RawMessage
+	if r.columns == nil || json.Unmarshal(line, &cells) != nil {
+		return ""
+	}
+	for _, name := range slices.Sorted(maps.Keys(cells)) {
+		if !r.columns[strings.ToLower(name)] {
+			return name
+		}
+	}
+	return ""
+}

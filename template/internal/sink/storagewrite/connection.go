@@ -1,0 +1,83 @@
+package storagewrite
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/bigquery/storage/apiv1/storagepb"
+	"cloud.google.com/go/bigquery/storage/managedwriter"
+
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/version"
+)
+
+// connection is a managed stream with one descriptor, opened on first use.
+// Each has a managedwriter client of its own: a client holds a lock while it
+// opens or closes a stream, so one stalled table would hold up all the others.
+type connection struct {
+	lane   *lane
+	ctx    context.Context
+	cancel context.CancelFunc
+
+	opening sync.Once
+	client  *managedwriter.Client
+	stream  *managedwriter.ManagedStream
+	openErr error
+
+	// The pool's lock guards these.
+	users    int
+	lastUsed time.Time
+	retired  bool
+}
+
+func (c *connection) open(p *pool) {
+	if c.client, c.openErr = p.clients.NewWriter(c.ctx, p.project); c.openErr != nil {
+		return
+	}
+	ref := c.lane.owner.ref
+	c.stream, c.openErr = c.client.NewManagedStream(c.ctx,
+		managedwriter.WithDestinationTable(managedwriter.TableParentFromParts(ref.Project, ref.Dataset, ref.Table)),
+		managedwriter.WithType(managedwriter.DefaultStream),
+		managedwriter.WithSchemaDescriptor(c.lane.descriptor()),
+		managedwriter.WithDefaultMissingValueInterpretation(storagepb.AppendRowsRequest_DEFAULT_VALUE),
+		managedwriter.WithTraceID(version.UserAgent()))
+}
+
+// call sends rows unless the caller has left by then, and waits for the reply.
+// One that takes too long aborts the connection, since replies come in order.
+func (c *connection) call(caller context.Context, p *pool, rows [][]byte) (*storagepb.AppendRowsResponse, error) {
+	deadline := time.AfterFunc(retry.CallTimeout, c.cancel)
+	reply, err := c.exchange(caller, p, rows)
+	if !deadline.Stop() && reply == nil {
+		err = fmt.Errorf("no reply within %s: %w", retry.CallTimeout, context.DeadlineExceeded)
+	}
+	return reply, err
+}
+
+func (c *connection) exchange(caller context.Context, p *pool, rows [][]byte) (*storagepb.AppendRowsResponse, error) {
+	if c.opening.Do(func() { c.open(p) }); c.openErr != nil {
+		return nil, c.openErr
+	}
+	if caller.Err() != nil {
+		return nil, errAbandoned
+	}
+	result, err := c.stream.AppendRows(c.ctx, rows)
+	if err != nil {
+		return nil, err
+	}
+	return result.FullResponse(c.ctx)
+}
+
+// close is called once, when the connection has no users.
+func (c *connection) close() {
+	c.cancel()
+	// Every append has had its answer, so these errors say nothing: a stream's is io.EOF even when all is well.
+	if c.stream != nil {
+		_ = c.stream.Close()
+	}
+	if c.client != nil {
+		_ = c.client.Close()
+	}
+}
