@@ -61,7 +61,19 @@ type Step struct {
 }
 
 // Matches reports whether key is this step's, in any letter case.
-func (s Step) Matches(key string) bool { return s.Any || strings.EqualFold(s.Key, key) }
+func (s Step) Matches(key string) bool {
+	// Simple folding leaves out Turkish İ and ı, and a path that hides values must not.
+	return s.Any || strings.EqualFold(s.Key, key) ||
+		(hasTurkishI(s.Key) || hasTurkishI(key)) && FoldWidely(s.Key) == FoldWidely(key)
+}
+
+func hasTurkishI(key string) bool { return strings.Contains(key, "İ") || strings.Contains(key, "ı") }
+
+// FoldWidely is equal for any two names that someone might take for one in
+// another letter case. Unlike Fold, it errs towards equal.
+func FoldWidely(key string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.ToUpper(key)), "i\u0307", "i")
+}
 
 // Pattern is a path as the config writes it: "$." is optional, "*" is any one
 // key, and letter case does not matter.

@@ -22,16 +22,14 @@ const (
 
 // Source returns the text that records a path. A path too long for a
 // description is cut, and gets a hash of the whole as its last key.
-func Source(path message.Path) string {
-	text := path.String()
-	if fitsSource(text) {
-		return text
-	}
-	return cutSource(path, text, maxSource-100)
-}
+func Source(path message.Path) string { return SourceOf(path, []byte(path.String())) }
 
-func fitsSource(text string) bool {
-	return len(text) <= maxSource || utf8.RuneCountInString(text) <= maxSource
+// SourceOf is Source for a caller that has the path's text.
+func SourceOf(path message.Path, text []byte) string {
+	if len(text) <= maxSource || len(text) <= utf8.UTFMax*maxSource && utf8.RuneCount(text) <= maxSource {
+		return string(text)
+	}
+	return cutSource(path, string(text), maxSource-100)
 }
 
 func cutSource(path message.Path, text string, room int) string {
@@ -39,7 +37,7 @@ func cutSource(path message.Path, text string, room int) string {
 	for _, key := range path {
 		// An escape takes up to six characters.
 		part := firstRunes(key, max(room-utf8.RuneCount(cut), 0)/6)
-		longer := message.AppendKey(cut, []byte(key))
+		longer := message.AppendKey(cut, []byte(firstRunes(key, room)))
 		if utf8.RuneCount(longer) > room {
 			cut = message.AppendKey(cut, []byte(part))
 			break

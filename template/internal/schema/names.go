@@ -57,9 +57,7 @@ func unreserved(name string) string {
 
 // foldName is equal for any two names that BigQuery might take for one. How it
 // compares letters beyond ASCII is not documented, so this errs towards equal.
-func foldName(name string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.ToUpper(name)), "i\u0307", "i")
-}
+func foldName(name string) string { return message.FoldWidely(name) }
 
 // names is the set of a table's column names.
 type names map[string]bool

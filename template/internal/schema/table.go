@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -148,7 +147,7 @@ func (t *Table) adopt(c *Column) {
 		c.First = own.First()
 	}
 	// A type that inference never gives was declared once, and the column still needs conversion.
-	c.Declared = c.First == c && (c.Type.Kind > Timestamp || t.Rules.declaredType(c.Path).Kind != 0) ||
+	c.Declared = c.First == c && (c.Type.Kind > Timestamp || c.Partitions || t.Rules.declaredType(c.Path).Kind != 0) ||
 		c.First.Declared && c.Type == c.First.Type
 	t.index.addColumn(c)
 }
@@ -211,9 +210,9 @@ func fieldType(field *bq.TableFieldSchema) Type {
 }
 
 func newField(name string, t Type, description string) *bq.TableFieldSchema {
-	mode := ""
+	mode := "NULLABLE"
 	if t.Repeated {
 		mode = "REPEATED"
 	}
-	return &bq.TableFieldSchema{Name: name, Type: t.Kind.String(), Mode: cmp.Or(mode, "NULLABLE"), Description: description}
+	return &bq.TableFieldSchema{Name: name, Type: t.Kind.String(), Mode: mode, Description: description}
 }

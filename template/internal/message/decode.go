@@ -1,0 +1,165 @@
+package message
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"iter"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// Body is a message's text, known to hold only valid objects.
+type Body struct {
+	text  []byte
+	first int // where the first object starts
+	// Count is the number of objects.
+	Count int
+}
+
+// Decode undoes gzip, a BOM and UTF-16, and validates the whole body, since a
+// message is all or nothing. The Body may share memory with data.
+func Decode(data []byte) (Body, *Fault) {
+	text, fault := toUTF8(data)
+	if fault != nil {
+		return Body{}, fault
+	}
+	body := Body{text: text, first: SkipSpace(text, 0)}
+	if body.first == len(text) {
+		return Body{}, Faultf(InvalidJSON, "the body is empty")
+	}
+	var last Value
+	allObjects := true
+	for i := body.first; i < len(text); body.Count++ {
+		if last, fault = Scan(text, i, 1); fault != nil {
+			return Body{}, fault
+		}
+		end := i + len(last.Text)
+		// Without this, text such as 2024-01-31 would pass for several numbers.
+		if i = SkipSpace(text, end); i == end && i < len(text) && last.Kind < String {
+			return Body{}, syntaxFault(text, i)
+		}
+		allObjects = allObjects && last.Kind == Object
+	}
+	if body.Count == 1 && last.Kind == List {
+		return body.elements(last)
+	}
+	if !allObjects {
+		return Body{}, Faultf(NotAnObject, "the body is JSON, but not an object, a list of objects or objects in a row")
+	}
+	return body, nil
+}
+
+func (b Body) elements(list Value) (Body, *Fault) {
+	b.first, b.Count = SkipSpace(b.text, b.first+1), 0
+	for element := range list.Elements {
+		if element.Kind != Object {
+			return Body{}, Faultf(NotAnObject, "element %d of the list is not an object", b.Count)
+		}
+		b.Count++
+	}
+	return b, nil
+}
+
+// Objects yields each object with its position in the message.
+func (b Body) Objects() iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		if b.Count == 1 {
+			yield(0, b.text[b.first:bytes.LastIndexByte(b.text, '}')+1])
+			return
+		}
+		for index, i := 0, b.first; index < b.Count; index++ {
+			if index > 0 {
+				i = Next(b.text, i)
+			}
+			object, _ := Scan(b.text, i, 1)
+			if !yield(index, object.Text) {
+				return
+			}
+			i += len(object.Text)
+		}
+	}
+}
+
+// Preview returns up to limit bytes of a body as text for a person to read.
+func Preview(data []byte, limit int) string {
+	if isGzip(data) {
+		if text, _ := inflate(data, limit); len(text) > 0 {
+			data = text
+		}
+	}
+	text := bytes.ToValidUTF8(data[:min(len(data), limit)], []byte("\uFFFD"))
+	if len(text) > limit {
+		text = bytes.ToValidUTF8(text[:limit], nil)
+	}
+	return string(text)
+}
+
+func isGzip(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b}) }
+
+func toUTF8(data []byte) ([]byte, *Fault) {
+	if isGzip(data) {
+		var err error
+		if data, err = inflate(data, MaxInflated+1); err != nil {
+			return nil, Faultf(InvalidEncoding, "broken gzip: %v", err)
+		}
+	}
+	switch {
+	case len(data) > MaxInflated:
+		return nil, Faultf(TooLarge, "the body is over %d MB when inflated", MaxInflated>>20)
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}):
+		return fromUTF16(data[2:], binary.LittleEndian)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}):
+		return fromUTF16(data[2:], binary.BigEndian)
+	case !utf8.Valid(data):
+		return nil, Faultf(InvalidEncoding, "the body is not UTF-8, at byte %d", validPrefix(data))
+	}
+	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
+}
+
+func inflate(data []byte, limit int) ([]byte, error) {
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	// The trailer gives the size, if it is honest; deflate gains 1,032 times at most.
+	size := min(int(binary.LittleEndian.Uint32(data[len(data)-4:])), limit, 1032*len(data))
+	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = text.ReadFrom(io.LimitReader(reader, int64(limit)))
+	return text.Bytes(), err
+}
+
+func validPrefix(data []byte) int {
+	i := 0
+	for i < len(data) {
+		r, size := utf8.DecodeRune(data[i:])
+		if r == utf8.RuneError && size == 1 {
+			break
+		}
+		i += size
+	}
+	return i
+}
+
+func fromUTF16(data []byte, order binary.ByteOrder) ([]byte, *Fault) {
+	if len(data)%2 != 0 {
+		return nil, Faultf(InvalidEncoding, "the UTF-16 body has an odd number of bytes")
+	}
+	text := make([]byte, 0, len(data)/2)
+	for i := 0; i < len(data); i += 2 {
+		r := rune(order.Uint16(data[i:]))
+		if utf16.IsSurrogate(r) {
+			var low rune
+			if i += 2; i < len(data) {
+				low = rune(order.Uint16(data[i:]))
+			}
+			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+				return nil, Faultf(InvalidEncoding, "the UTF-16 body has half a surrogate pair at byte %d", i)
+			}
+		}
+		text = utf8.AppendRune(text, r)
+	}
+	return text, nil
+}

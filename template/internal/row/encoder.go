@@ -1,0 +1,122 @@
+package row
+
+import (
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// Encoder turns objects into rows. The zero value is ready. It keeps memory
+// between rows, and is not safe for concurrent use.
+//
+// It has two ways to the same bytes. The quick way makes one pass and gives
+// up at anything unusual; the general way applies every rule.
+type Encoder struct {
+	// Now is the clock for BigQuery's streaming window; nil is time.Now.
+	Now func() time.Time
+
+	format    Format
+	detect    bool // strings may be timestamps
+	anyTime   bool // the streaming window is not checked
+	compactor message.Compactor
+	walk      walk
+	flat      flattener
+	second    second
+	// Scratch space: for a compacted value, an unquoted string, digits, and what a format wraps.
+	compact, text, digits, wrapped []byte
+	keys                           []string
+}
+
+// Outcome is what became of an object. If it is zero but for Overflow, the row was appended.
+type Outcome struct {
+	// NeedsChange means that the table, or a column, must be added first.
+	NeedsChange bool
+	// Fault makes the row a dead letter.
+	Fault *message.Fault
+	// Overflow counts the values in the row's _overflow.
+	Overflow int
+}
+
+// Appended reports whether the batch gained the row.
+func (o Outcome) Appended() bool { return !o.NeedsChange && o.Fault == nil }
+
+// AppendMessage appends the row of a message whose body is one plain object
+// that fits the table's columns, without a pass to validate it first. For any
+// other message it does nothing and returns false.
+func (e *Encoder) AppendMessage(b *Batch, t *Target, m *message.Message) bool {
+	return len(m.Data) > 0 && m.Data[0] == '{' && utf8.Valid(m.Data) && e.quick(b, t, m, 0, m.Data)
+}
+
+// Append fits an object that message.Decode accepted, at this index of m, and appends its row.
+func (e *Encoder) Append(b *Batch, t *Target, m *message.Message, index int, object []byte) Outcome {
+	if e.quick(b, t, m, index, object) {
+		return Outcome{}
+	}
+	return e.general(b, t, m, index, object)
+}
+
+// Trim lets go of scratch space that an outsize message left behind.
+func (e *Encoder) Trim() {
+	if cap(e.compact)+cap(e.text)+cap(e.wrapped)+cap(e.digits)+e.flat.size() > 1<<20 {
+		*e = Encoder{Now: e.Now}
+	}
+}
+
+func (e *Encoder) use(t *Target) { e.format, e.detect = t.format, t.Table.Rules.DetectTimestamps }
+
+// begin starts a row with its metadata.
+func (e *Encoder) begin(dst []byte, t *Target, m *message.Message, index int) []byte {
+	switch e.format {
+	case Proto:
+		dst = append(dst, t.id.prefix...)
+	case InsertJSON:
+		dst = append(append(dst, `{"json":{`...), t.id.prefix[1:]...)
+	case LoadJSON:
+		dst = append(append(dst, '{'), t.id.prefix[1:]...)
+	}
+	e.text = append(e.text[:0], m.ID...)
+	dst = e.putText(dst, e.text)
+	dst = e.putInteger(append(dst, t.index.prefix...), int64(index))
+	dst = e.putTimestamp(append(dst, t.published.prefix...), m.PublishTime.UnixMicro())
+	if len(m.Attributes) > 0 && t.attributes != nil {
+		dst = e.putJSON(append(dst, t.attributes.prefix...), e.attributesJSON(m.Attributes))
+	}
+	return dst
+}
+
+func (e *Encoder) attributesJSON(attributes map[string]string) []byte {
+	e.keys = e.keys[:0]
+	for key := range attributes {
+		e.keys = append(e.keys, key)
+	}
+	slices.Sort(e.keys)
+	out := e.compact[:0]
+	for _, key := range e.keys {
+		e.text = append(e.text[:0], strings.ToValidUTF8(key, "\uFFFD")...)
+		out = message.AppendQuoted(append(out, ','), e.text)
+		e.text = append(e.text[:0], strings.ToValidUTF8(attributes[key], "\uFFFD")...)
+		out = message.AppendQuoted(append(out, ':'), e.text)
+	}
+	out[0] = '{'
+	e.compact = append(out, '}')
+	return e.compact
+}
+
+// finish ends the row that dst adds to the batch's data, unless it is too large.
+func (e *Encoder) finish(b *Batch, dst []byte, width int) bool {
+	switch e.format {
+	case InsertJSON:
+		dst = append(dst, "}},"...)
+	case LoadJSON:
+		dst = append(dst, "}\n"...)
+	case Proto:
+	}
+	if len(dst)-len(b.Data) > MaxSize {
+		return false
+	}
+	b.Data, b.Rows = dst, append(b.Rows, Extent{len(dst), width})
+	return true
+}

@@ -1,0 +1,193 @@
+package row
+
+import (
+	"math"
+	"unicode/utf8"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// The put methods append a value to a row if it fits. If it does not, they
+// may have written past len(dst), and the caller goes on from dst.
+
+func (e *Encoder) put(dst []byte, c *cell, v message.Value) ([]byte, bool) {
+	if v.Kind < message.List {
+		return e.putScalar(dst, c, v)
+	}
+	out, end := e.putNested(dst, c, v.Text, 0, 1)
+	return out, end >= 0
+}
+
+// putScalar writes a value as the whole of a cell. For lists, only REPEATED STRING takes one.
+func (e *Encoder) putScalar(dst []byte, c *cell, v message.Value) (out []byte, ok bool) {
+	dst = append(dst, c.prefix...)
+	switch {
+	case !c.Repeated:
+		return e.putElement(dst, c, v)
+	case c.Kind != schema.String:
+		return dst, false
+	case e.format == Proto:
+		return e.putElement(dst, c, v)
+	}
+	dst, ok = e.putElement(append(dst, '['), c, v)
+	return append(dst, ']'), ok
+}
+
+// putNested validates and writes the list or object at i, which is not empty.
+// It returns the index after it, or -1.
+func (e *Encoder) putNested(dst []byte, c *cell, data []byte, i, level int) ([]byte, int) {
+	if data[i] == '[' && c.Repeated {
+		return e.putList(dst, c, data, i, level)
+	}
+	if data[i] == '[' && c.Kind != schema.JSON {
+		return dst, -1
+	}
+	v, end := e.read(data, i, level)
+	if end < 0 {
+		return dst, -1
+	}
+	if out, ok := e.putScalar(dst, c, v); ok {
+		return out, end
+	}
+	return dst, -1
+}
+
+// read returns the value at i, compact if it is a list or an object, and the index after it or -1.
+func (e *Encoder) read(data []byte, i, level int) (message.Value, int) {
+	if opener := message.At(data, i); opener == '{' || opener == '[' {
+		var end int
+		e.compact, end = e.compactor.Append(e.compact[:0], data, i, level)
+		return message.Value{Text: e.compact, Kind: message.Object}, end
+	}
+	end, kind, escapes := message.ScanScalar(data, i)
+	if kind == message.Invalid {
+		return message.Value{}, -1
+	}
+	return message.Value{Text: data[i:end], Kind: kind, Escapes: escapes}, end
+}
+
+func (e *Encoder) putList(dst []byte, c *cell, data []byte, i, level int) ([]byte, int) {
+	if level > message.MaxDepth {
+		return dst, -1
+	}
+	if e.format != Proto {
+		dst = append(dst, c.prefix...)
+	}
+	for limit := len(dst) + MaxSize; ; {
+		// The JSON list is punctuated as the message's is, with "[" and then ",".
+		if e.format == Proto {
+			dst = append(dst, c.prefix...)
+		} else {
+			dst = append(dst, data[i])
+		}
+		v, end := e.read(data, message.SkipSpace(data, i+1), level+1)
+		if end < 0 {
+			return dst, -1
+		}
+		out, ok := e.putElement(dst, c, v)
+		if !ok {
+			return dst, -1
+		}
+		// Past the limit the row is lost anyway, and need not grow.
+		dst = out[:min(len(out), limit)]
+		if i = message.SkipSpace(data, end); message.At(data, i) != ',' {
+			break
+		}
+	}
+	if message.At(data, i) != ']' {
+		return dst, -1
+	}
+	if e.format != Proto {
+		dst = append(dst, ']')
+	}
+	return dst, i + 1
+}
+
+// putElement writes one value in the column's type: converted upward, or
+// exactly if the column is declared. A list or an object must be compact.
+func (e *Encoder) putElement(dst []byte, c *cell, v message.Value) ([]byte, bool) {
+	switch c.Kind {
+	case schema.String:
+		return e.putAsString(dst, c, v)
+	case schema.Integer:
+		if out, ok := e.putAsInteger(dst, v); ok {
+			return out, true
+		}
+	case schema.Float:
+		if out, ok := e.putAsFloat(dst, v); ok {
+			return out, true
+		}
+	case schema.Boolean:
+		if v.Kind == message.True || v.Kind == message.False {
+			return e.putBool(dst, v.Kind == message.True), true
+		}
+	case schema.Timestamp:
+		micros, ok := e.timestamp(v, c.column.Declared)
+		if !ok || !e.inWindow(c, micros) {
+			return dst, false
+		}
+		return e.putTimestamp(dst, micros), true
+	default:
+	}
+	if !c.column.Declared {
+		return dst, false
+	}
+	return e.putDeclared(dst, c, v)
+}
+
+func (e *Encoder) putAsString(dst []byte, c *cell, v message.Value) ([]byte, bool) {
+	text := v.Text
+	if v.Kind == message.String {
+		if e.format != Proto && v.Escapes != message.OtherEscapes && c.column.Field.MaxLength == 0 {
+			return append(dst, text...), true
+		}
+		text = v.Unquoted(&e.text)
+	}
+	if limit := c.column.Field.MaxLength; limit > 0 && int64(utf8.RuneCount(text)) > limit {
+		return dst, false
+	}
+	return e.putText(dst, text), true
+}
+
+func (e *Encoder) putAsInteger(dst []byte, v message.Value) ([]byte, bool) {
+	switch v.Kind {
+	case message.Integer:
+		if e.format != Proto && isShortInteger(v.Text) {
+			return append(dst, v.Text...), true
+		}
+		n, ok := parseInteger(v.Text)
+		return e.putInteger(dst, n), ok
+	case message.Float:
+		f, ok := parseFloat(v)
+		if !ok || f != math.Trunc(f) || math.Abs(f) > maxExact {
+			return dst, false
+		}
+		return e.putInteger(dst, int64(f)), true
+	case message.False, message.True:
+		return e.putInteger(dst, int64(v.Kind-message.False)), true
+	default:
+		return dst, false
+	}
+}
+
+func (e *Encoder) putAsFloat(dst []byte, v message.Value) ([]byte, bool) {
+	switch v.Kind {
+	case message.Float, message.NonFinite:
+		if e.format != Proto && v.Kind == message.Float && isShortDecimal(v.Text) {
+			return append(dst, v.Text...), true
+		}
+		f, ok := parseFloat(v)
+		return e.putFloat(dst, f), ok
+	case message.Integer:
+		if e.format != Proto && isShortInteger(v.Text) {
+			return append(dst, v.Text...), true
+		}
+		n, ok := parseInteger(v.Text)
+		return e.putFloat(dst, float64(n)), ok && exactInFloat(n)
+	case message.False, message.True:
+		return e.putFloat(dst, float64(v.Kind-message.False)), true
+	default:
+		return dst, false
+	}
+}

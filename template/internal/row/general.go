@@ -1,0 +1,109 @@
+package row
+
+import (
+	"slices"
+
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// fitting is the state of one row on the general way.
+type fitting struct {
+	target   *Target
+	dst      []byte
+	width    int
+	filled   []*schema.Column // the mandatory ones
+	overflow []byte
+	outcome  Outcome
+	// wanted counts the values that wait for a column, and unsized their bytes in the row to be.
+	wanted, unsized int
+}
+
+// general applies every rule to a valid object.
+func (e *Encoder) general(b *Batch, t *Target, m *message.Message, index int, object []byte) Outcome {
+	e.use(t)
+	if fault := e.flat.flatten(t.Table, object); fault != nil {
+		return Outcome{Fault: fault}
+	}
+	t.Table.Resolve(e.flat.leaves)
+	f := fitting{target: t, dst: b.Data, width: t.metadataWidth, outcome: Outcome{NeedsChange: !t.ready()}}
+	if t.ready() {
+		f.dst = e.begin(f.dst, t, m, index)
+	}
+	for i := range e.flat.leaves {
+		if leaf, v := &e.flat.leaves[i], e.flat.values[i]; !e.place(&f, leaf, v) {
+			e.misplace(&f, leaf, v)
+		}
+		// Judging the size now keeps a row that can never be written from adding columns.
+		if len(f.dst)-len(b.Data)+len(f.overflow)+f.unsized > MaxSize {
+			return tooLarge()
+		}
+	}
+	for _, c := range t.mandatory {
+		if !slices.Contains(f.filled, c) {
+			return Outcome{Fault: message.Faultf(message.MissingRequired, "no value fits the REQUIRED column %s (%s)", c.Name, c.Type)}
+		}
+	}
+	if !f.outcome.Appended() {
+		return Outcome{NeedsChange: f.outcome.Fault == nil, Fault: f.outcome.Fault}
+	}
+	if len(f.overflow) > 0 {
+		f.overflow[0] = '{'
+		f.dst = e.putText(append(f.dst, t.overflow.prefix...), append(f.overflow, '}'))
+		f.width = max(f.width, t.overflow.column.Index+1)
+	}
+	if !e.finish(b, f.dst, f.width) {
+		return tooLarge()
+	}
+	return f.outcome
+}
+
+func tooLarge() Outcome {
+	return Outcome{Fault: message.Faultf(message.TooLarge, "the flattened row is over the %d bytes that one request can carry", MaxSize)}
+}
+
+// place writes a value to the narrowest column of its family that it fits.
+func (e *Encoder) place(f *fitting, leaf *schema.Leaf, v message.Value) bool {
+	if leaf.Family == nil {
+		return false
+	}
+	for _, c := range leaf.Family.Columns {
+		if out, ok := e.put(f.dst, &f.target.cells[c.Index], v); ok {
+			f.dst, f.width = out, max(f.width, c.Index+1)
+			if c.Mandatory() {
+				f.filled = append(f.filled, c)
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// misplace deals with a value that fits no column, as the table's policy and limits say.
+func (e *Encoder) misplace(f *fitting, leaf *schema.Leaf, v message.Value) {
+	table := f.target.Table
+	policy := table.Rules.Policy
+	if table.Missing {
+		policy = schema.Evolve
+	}
+	switch {
+	case policy == schema.Reject:
+		if f.outcome.Fault == nil {
+			f.outcome.Fault = message.Faultf(message.SchemaFrozen, "%s (%s) fits no column, and the table's schema_policy is reject",
+				leaf.Source, e.need(v).Type)
+		}
+	case policy != schema.Freeze && f.wanted < table.Rules.MaxColumns-len(table.Columns) && table.HasRoom(leaf):
+		f.outcome.NeedsChange = true
+		f.wanted++
+		c := newCell(&schema.Column{Field: &bq.TableFieldSchema{}, Type: e.need(v).Type}, e.format)
+		out, _ := e.put(f.dst, &c, v)
+		f.unsized += len(out) - len(f.dst)
+	default:
+		e.text = append(e.text[:0], leaf.Path.String()...)
+		f.overflow = message.AppendQuoted(append(f.overflow, ','), e.text)
+		f.overflow = append(append(f.overflow, ':'), v.Text...)
+		f.outcome.Overflow++
+	}
+}

@@ -1,0 +1,130 @@
+package row
+
+import (
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// walk is the state of one row on the quick way.
+type walk struct {
+	tree      *tree
+	width     int
+	mandatory int // cells filled that may not be empty
+}
+
+// quick validates, fits and encodes UTF-8 text in one pass. It gives up on
+// anything but a single object whose values all fit columns without rivalry.
+func (e *Encoder) quick(b *Batch, t *Target, m *message.Message, index int, data []byte) bool {
+	if !t.ready() {
+		return false
+	}
+	e.use(t)
+	tr := t.trees.Get().(*tree) //nolint:errcheck // The pool holds nothing else.
+	tr.row++
+	e.walk = walk{tree: tr, width: t.metadataWidth}
+	dst, end := e.object(e.begin(b.Data, t, m, index), data, 0, tr.root, 1)
+	if e.walk.tree = nil; !tr.full() {
+		t.trees.Put(tr)
+	}
+	return end >= 0 && message.SkipSpace(data, end) == len(data) &&
+		e.walk.mandatory == len(t.mandatory) && e.finish(b, dst, e.walk.width)
+}
+
+// object encodes the object at i and returns the index after it, or -1 to give up.
+func (e *Encoder) object(dst, data []byte, i int, parent *node, level int) ([]byte, int) {
+	if level > message.MaxDepth {
+		return dst, -1
+	}
+	if i = message.SkipSpace(data, i+1); message.At(data, i) == '}' {
+		return dst, i + 1
+	}
+	tr := e.walk.tree
+	for guess := &parent.first; ; {
+		n := *guess
+		if n != nil && len(data)-i >= len(n.spelled) && string(data[i:i+len(n.spelled)]) == n.spelled {
+			i += len(n.spelled)
+		} else if n, i = tr.child(parent, data, i, &e.text); n != nil {
+			*guess = n
+		} else {
+			return dst, -1
+		}
+		if n.seen == tr.row {
+			return dst, -1
+		}
+		n.seen, guess = tr.row, &n.next
+
+		// The commonest value is written here; a call would cost a tenth of the time.
+		end := -1
+		c := message.At(data, i)
+		if c == '"' && n.cell.plain && n.cell.Kind == schema.String && tr.filled[n.index] != tr.row {
+			end = message.NextSpecial(data, i+1)
+		}
+		switch {
+		case message.At(data, end) == '"':
+			tr.filled[n.index], e.walk.width = tr.row, max(e.walk.width, n.index+1)
+			if dst = append(dst, n.cell.prefix...); e.format == Proto {
+				dst = putBytes(dst, data[i+1:end])
+			} else {
+				dst = append(dst, data[i:end+1]...)
+			}
+			i = end + 1
+		case c == '{' && !n.whole:
+			dst, i = e.object(dst, data, i, n, level+1)
+		default:
+			dst, i = e.leaf(dst, data, i, n, level+1)
+		}
+		if i < 0 {
+			return dst, -1
+		}
+		switch i = message.SkipSpace(data, i); message.At(data, i) {
+		case ',':
+			i = message.SkipSpace(data, i+1)
+		case '}':
+			return dst, i + 1
+		default:
+			return dst, -1
+		}
+	}
+}
+
+// leaf encodes any value at i that is not flattened.
+func (e *Encoder) leaf(dst, data []byte, i int, n *node, level int) ([]byte, int) {
+	var v message.Value
+	end := -1
+	if opener := message.At(data, i); opener == '[' || opener == '{' {
+		if closer := message.SkipSpace(data, i+1); message.At(data, closer) == opener+2 && level <= message.MaxDepth {
+			return dst, closer + 1
+		}
+	} else {
+		switch end, v.Kind, v.Escapes = message.ScanScalar(data, i); v.Kind {
+		case message.Invalid:
+			return dst, -1
+		case message.Null:
+			return dst, end
+		default:
+			v.Text = data[i:end]
+		}
+	}
+	tr := e.walk.tree
+	if len(n.cells) == 0 || tr.filled[n.index] == tr.row {
+		return dst, -1
+	}
+	tr.filled[n.index] = tr.row
+	for _, c := range n.cells {
+		out, ok := dst, false
+		if v.Kind == message.Invalid {
+			out, end = e.putNested(dst, c, data, i, level)
+			ok = end >= 0
+		} else {
+			out, ok = e.putScalar(dst, c, v)
+		}
+		if ok {
+			if !c.plain && c.column.Mandatory() {
+				e.walk.mandatory++
+			}
+			e.walk.width = max(e.walk.width, c.column.Index+1)
+			return out, end
+		}
+	}
+	return dst, -1
+}

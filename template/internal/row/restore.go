@@ -1,0 +1,115 @@
+package row
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// Restore turns a LoadJSON row of a table back into a message whose body is
+// one object, with each value under its path, so that it can be fitted again.
+// It also returns the row's position in its original message.
+func Restore(table *schema.Table, line []byte) (m message.Message, index int, err error) {
+	row, fault := message.Scan(line, 0, 0)
+	if fault != nil || row.Kind != message.Object {
+		return m, 0, fmt.Errorf("a staged row of table %s is not a JSON object", table.Name)
+	}
+	var (
+		root     branch
+		buffer   []byte
+		metadata = map[*schema.Column]func([]byte) error{
+			table.Column(schema.MessageID):    func(text []byte) error { return json.Unmarshal(text, &m.ID) },
+			table.Column(schema.MessageIndex): func(text []byte) error { return json.Unmarshal(text, &index) },
+			table.Column(schema.PublishTime):  func(text []byte) error { return json.Unmarshal(text, &m.PublishTime) },
+			table.Column(schema.Attributes):   func(text []byte) error { return json.Unmarshal(text, &m.Attributes) },
+			table.Column(schema.Overflow):     root.addOverflow,
+		}
+	)
+	for key, v := range row.Members {
+		name := string(key.Unquoted(&buffer))
+		switch c := table.Column(name); {
+		case c == nil:
+			root.add(message.Path{name}, v.Text)
+		case c.First == nil:
+			if err := metadata[c](v.Text); err != nil {
+				return m, 0, fmt.Errorf("column %s of a staged row of table %s: %w", name, table.Name, err)
+			}
+		case c.Path == nil:
+			root.add(message.Path{name}, unquoteNumbers(c, v))
+		default:
+			root.add(c.Path, unquoteNumbers(c, v))
+		}
+	}
+	m.Data, m.PublishTime = root.appendJSON(nil), m.PublishTime.In(time.UTC)
+	return m, index, nil
+}
+
+// unquoteNumbers undoes the quoting of large integers and of NaN.
+func unquoteNumbers(c *schema.Column, v message.Value) []byte {
+	if c.Type.Kind != schema.Integer && c.Type.Kind != schema.Float {
+		return v.Text
+	}
+	text := make([]byte, 0, len(v.Text))
+	for _, b := range v.Text {
+		if b != '"' {
+			text = append(text, b)
+		}
+	}
+	return text
+}
+
+// branch is an object or a value of a message that is being put together.
+type branch struct {
+	value    []byte
+	keys     []string
+	children map[string]*branch
+}
+
+func (b *branch) add(path message.Path, value []byte) {
+	for i, key := range path {
+		// A user's column has only its name for a path, which another column's path may be too.
+		for b.children[key] != nil && (i == len(path)-1 || b.children[key].value != nil) {
+			key += "_"
+		}
+		if b.children == nil {
+			b.children = map[string]*branch{}
+		}
+		if b.children[key] == nil {
+			b.children[key], b.keys = &branch{}, append(b.keys, key)
+		}
+		b = b.children[key]
+	}
+	b.value = value
+}
+
+func (b *branch) addOverflow(quoted []byte) error {
+	entries, fault := message.Scan(message.AppendUnquoted(nil, quoted), 0, 0)
+	if fault != nil {
+		return fault
+	}
+	for key, v := range entries.Members {
+		path, err := message.ParsePath(string(message.AppendUnquoted(nil, key.Text)))
+		if err != nil {
+			return err
+		}
+		b.add(path, v.Text)
+	}
+	return nil
+}
+
+func (b *branch) appendJSON(dst []byte) []byte {
+	if b.value != nil {
+		return append(dst, b.value...)
+	}
+	dst = append(dst, '{')
+	for i, key := range b.keys {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		dst = b.children[key].appendJSON(append(message.AppendQuoted(dst, []byte(key)), ':'))
+	}
+	return append(dst, '}')
+}

@@ -1,0 +1,90 @@
+package row
+
+import (
+	"sync"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// Target is a table made ready for rows of one format. It is safe for
+// concurrent use, and worth keeping as long as the table's schema stays.
+type Target struct {
+	Table  *schema.Table
+	format Format
+	cells  []cell // by column index
+	// The metadata columns; nil where the table has none.
+	id, index, published, attributes, overflow *cell
+	metadataWidth                              int
+	mandatory                                  []*schema.Column
+	// trees holds *tree. An encoder borrows one for a row, so that there are
+	// about as many as cores, however many encoders there are.
+	trees sync.Pool
+}
+
+// cell is what it takes to write a value to a column.
+type cell struct {
+	// prefix precedes the value: `,"name":` in JSON, the tag in proto.
+	prefix string
+	schema.Type
+	column *schema.Column
+	// plain is a scalar column without a length limit that a row may leave empty.
+	plain bool
+}
+
+// NewTarget prepares a table. Unless it is Missing, it has its metadata columns.
+func NewTarget(table *schema.Table, format Format) *Target {
+	t := &Target{Table: table, format: format, cells: make([]cell, len(table.Columns))}
+	t.trees.New = func() any { return newTree(t) }
+	for i, c := range table.Columns {
+		t.cells[i] = newCell(c, format)
+		if c.First != nil && c.Mandatory() {
+			t.mandatory = append(t.mandatory, c)
+		}
+	}
+	t.id, t.index, t.published = t.named(schema.MessageID), t.named(schema.MessageIndex), t.named(schema.PublishTime)
+	if t.overflow = t.named(schema.Overflow); !table.Rules.Layout.OmitAttributes {
+		t.attributes = t.named(schema.Attributes)
+	}
+	for _, c := range []*cell{t.id, t.index, t.published, t.attributes} {
+		if c != nil {
+			t.metadataWidth = max(t.metadataWidth, c.column.Index+1)
+		}
+	}
+	return t
+}
+
+func (t *Target) named(name string) *cell {
+	if c := t.Table.Column(name); c != nil {
+		return &t.cells[c.Index]
+	}
+	return nil
+}
+
+// ready reports whether the table can take a row at all.
+func (t *Target) ready() bool {
+	return t.id != nil && t.index != nil && t.published != nil && t.overflow != nil
+}
+
+func newCell(c *schema.Column, format Format) cell {
+	var prefix []byte
+	if format == Proto {
+		prefix = protowire.AppendTag(nil, protowire.Number(c.Index+1), wireType(c.Type.Kind))
+	} else {
+		prefix = append(message.AppendQuoted([]byte{','}, []byte(c.Name)), ':')
+	}
+	return cell{string(prefix), c.Type, c, !c.Type.Repeated && c.Field.MaxLength == 0 && !c.Mandatory()}
+}
+
+func wireType(kind schema.Kind) protowire.Type {
+	switch kind {
+	case schema.Boolean, schema.Integer, schema.Timestamp, schema.Date:
+		return protowire.VarintType
+	case schema.Float:
+		return protowire.Fixed64Type
+	default:
+		return protowire.BytesType
+	}
+}

@@ -1,0 +1,96 @@
+package row
+
+import (
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// maxKey is the longest key that a tree learns.
+const maxKey = 512
+
+// tree caches the way from the keys of a message to the table's cells. It
+// learns keys as they come, with the order in which they came.
+type tree struct {
+	target *Target
+	root   *node
+	nodes  int
+	row    uint64   // counts rows, so that stamps need no clearing
+	filled []uint64 // by index of a first column: the last row with a value for its family
+}
+
+// node is one key of one object.
+type node struct {
+	// spelled is the key and its colon, as a message last had them.
+	spelled string
+	// next is the key that last followed this one, and first the key that last opened its object.
+	next, first *node
+	seen        uint64 // the last row that had the key
+
+	// cells is the family; empty if the path has no column. The first is also in cell.
+	cell  cell
+	cells []*cell
+	index int  // of the first column
+	whole bool // an object here is not flattened
+
+	parent   *node
+	key      string
+	children map[string]*node
+}
+
+func newTree(t *Target) *tree {
+	return &tree{target: t, root: &node{}, filled: make([]uint64, len(t.cells))}
+}
+
+// full reports whether keys without columns have taken too much memory.
+func (t *tree) full() bool { return t.nodes > 4*len(t.filled)+4096 }
+
+// child finds the key at data[i] the slow way, and returns the index after its colon.
+func (t *tree) child(parent *node, data []byte, i int, scratch *[]byte) (*node, int) {
+	quoted, value := message.ScanKey(data, i)
+	if value < 0 || value-i > maxKey {
+		return nil, -1
+	}
+	key := quoted.Unquoted(scratch)
+	n := parent.children[string(key)]
+	if n == nil {
+		if t.full() {
+			return nil, -1
+		}
+		n = t.learn(parent, string(key))
+	}
+	if n.spelled != string(data[i:value]) {
+		n.spelled = string(data[i:value])
+	}
+	return n, value
+}
+
+func (t *tree) learn(parent *node, key string) *node {
+	n := &node{parent: parent, key: key}
+	if parent.children == nil {
+		parent.children = map[string]*node{}
+	}
+	parent.children[key] = n
+	t.nodes++
+	path := n.path()
+	n.whole = t.target.Table.KeepsWhole(path)
+	if family := t.target.Table.Find(path); family != nil {
+		n.cells = t.target.family(nil, family)
+		n.cell, n.index = *n.cells[0], family.First().Index
+	}
+	return n
+}
+
+func (n *node) path() message.Path {
+	if n.parent == nil {
+		return nil
+	}
+	return append(n.parent.path(), n.key)
+}
+
+// family appends the cells of a family.
+func (t *Target) family(cells []*cell, f *schema.Family) []*cell {
+	for _, c := range f.Columns {
+		cells = append(cells, &t.cells[c.Index])
+	}
+	return cells
+}

@@ -1,0 +1,93 @@
+package row
+
+import (
+	"encoding/binary"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// These write one converted value as the encoder's format spells it.
+
+func putBytes(dst, text []byte) []byte {
+	return append(binary.AppendUvarint(dst, uint64(len(text))), text...)
+}
+
+func (e *Encoder) putText(dst, text []byte) []byte {
+	if e.format == Proto {
+		return putBytes(dst, text)
+	}
+	return message.AppendQuoted(dst, text)
+}
+
+// putJSON writes to a JSON column: a load takes the value, the streaming APIs its text.
+func (e *Encoder) putJSON(dst, text []byte) []byte {
+	if e.format == LoadJSON {
+		return append(dst, text...)
+	}
+	return e.putText(dst, text)
+}
+
+func (e *Encoder) putBool(dst []byte, b bool) []byte {
+	switch {
+	case e.format != Proto:
+		return strconv.AppendBool(dst, b)
+	case b:
+		return append(dst, 1)
+	default:
+		return append(dst, 0)
+	}
+}
+
+// putInteger quotes what a JSON reader might round.
+func (e *Encoder) putInteger(dst []byte, n int64) []byte {
+	switch {
+	case e.format == Proto:
+		return binary.AppendUvarint(dst, uint64(n))
+	case uint64(n) < 10:
+		return append(dst, '0'+byte(n))
+	case -maxExact < n && n < maxExact:
+		return strconv.AppendInt(dst, n, 10)
+	default:
+		return append(strconv.AppendInt(append(dst, '"'), n, 10), '"')
+	}
+}
+
+func (e *Encoder) putFloat(dst []byte, f float64) []byte {
+	switch {
+	case e.format == Proto:
+		return binary.LittleEndian.AppendUint64(dst, math.Float64bits(f))
+	case math.IsNaN(f):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(f, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(f, -1):
+		return append(dst, `"-Infinity"`...)
+	default:
+		return strconv.AppendFloat(dst, f, 'g', -1, 64)
+	}
+}
+
+// second is the text of the second last written, as neighbouring rows mostly share it.
+type second struct {
+	unix int64
+	text []byte
+}
+
+func (e *Encoder) putTimestamp(dst []byte, micros int64) []byte {
+	if e.format == Proto {
+		return binary.AppendUvarint(dst, uint64(micros))
+	}
+	fraction := uint64(micros-minTimestamp) % microsPerSecond
+	if unix := (micros - int64(fraction)) / microsPerSecond; unix != e.second.unix || e.second.text == nil {
+		text := time.Unix(unix, 0).UTC().AppendFormat(append(e.second.text[:0], '"'), time.RFC3339)
+		e.second = second{unix, append(text[:len(text)-1], `.000000Z"`...)}
+	}
+	dst = append(dst, e.second.text...)
+	for i := len(dst) - 3; fraction > 0; i, fraction = i-1, fraction/10 {
+		dst[i] = '0' + byte(fraction%10)
+	}
+	return dst
+}

@@ -1,0 +1,177 @@
+package schema
+
+import (
+	"cmp"
+	"slices"
+
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/message"
+)
+
+// maxDrafts bounds a Planner's memory. Paths past it are planned in a later
+// round, or find by then that there is no room.
+const maxDrafts = 50_000
+
+// Planner works out the Change that a batch of rows needs, in two passes.
+// First every row goes to Discover. Then each goes to Resolve, and each value
+// that fits no column of its family to Want. One pass would not do, as a late
+// row with two spellings of a path moves the earlier rows of one of them.
+type Planner struct {
+	table  *Table
+	index  index
+	drafts map[*Family]*draft
+	order  []*draft
+	eager  bool // the eager declarations have their drafts
+}
+
+// draft is what a path may get: a first column, a sibling, or both.
+type draft struct {
+	family    *Family
+	path      message.Path
+	source    string
+	isNew     bool
+	need      Need // of the values that fit no column
+	messageID string
+	added     Change
+}
+
+// NewPlanner returns a Planner for one change to a table.
+func NewPlanner(t *Table) *Planner {
+	return &Planner{table: t, index: t.index.clone(), drafts: map[*Family]*draft{}}
+}
+
+// Discover drafts a family for each leaf of a row that has none.
+func (p *Planner) Discover(leaves []Leaf, messageID string) {
+	p.index.resolve(leaves)
+	for i := range leaves {
+		if leaf := &leaves[i]; leaf.Family == nil && len(p.order) < maxDrafts && p.table.HasRoom(leaf) {
+			p.draftFamily(leaf, messageID)
+		}
+	}
+}
+
+// draftFamily starts a family whose column has the declared type, or else none that a value could fit.
+func (p *Planner) draftFamily(leaf *Leaf, messageID string) {
+	rules := &p.table.Rules
+	c := &Column{Field: &bq.TableFieldSchema{}, Type: rules.declaredType(leaf.Path), Source: leaf.Source, Declared: true}
+	c.Path, c.First = slices.Clone(leaf.recorded()), c
+	c.Partitions = p.table.Missing && samePath(rules.Layout.Partition, c.Path)
+	d := &draft{family: &Family{Columns: []*Column{c}}, path: slices.Clone(leaf.Path), source: leaf.Source, isNew: true, messageID: messageID}
+	p.index.addFamily(d.family)
+	p.drafts[d.family] = d
+	p.order = append(p.order, d)
+}
+
+// draftEager comes after Discover, so that a column is spelled as the messages spell it.
+func (p *Planner) draftEager() {
+	if p.eager {
+		return
+	}
+	p.eager = true
+	for _, declared := range p.table.Rules.Declared {
+		path, ok := declared.Pattern.Path()
+		if ok && declared.Eager && p.index.find(Source(path), path, nil) == nil {
+			p.draftFamily(&Leaf{Path: path, Source: Source(path)}, "")
+		}
+	}
+}
+
+// Resolve is Table.Resolve with the drafted families.
+func (p *Planner) Resolve(leaves []Leaf) {
+	p.draftEager()
+	p.index.resolve(leaves)
+}
+
+// Want records that a resolved leaf's value fits no column of its family.
+func (p *Planner) Want(leaf *Leaf, need Need, messageID string) {
+	d := p.drafts[leaf.Family]
+	if d == nil {
+		columns := leaf.Family.Columns
+		source := cmp.Or(columns[len(columns)-1].Source, leaf.Source)
+		d = &draft{family: leaf.Family, path: slices.Clone(leaf.Path), source: source, messageID: messageID}
+		p.drafts[leaf.Family] = d
+		p.order = append(p.order, d)
+	}
+	d.need = d.need.Join(need)
+}
+
+// Change returns the columns to add, in order of appearance. Names and room
+// go first to the layout's paths, then to the paths with fewer keys.
+func (p *Planner) Change() Change {
+	p.draftEager()
+	t := p.table
+	taken := names{}
+	for i := range metadata {
+		taken[metadata[i].Name] = true
+	}
+	for name := range t.byName {
+		taken[name] = true
+	}
+	missing := t.MissingMetadata()
+	room := t.Rules.MaxColumns - len(t.Columns) - len(missing)
+	keys := t.index.clone()
+	ranked := slices.Clone(p.order)
+	slices.SortStableFunc(ranked, func(a, b *draft) int { return cmp.Compare(p.rank(a), p.rank(b)) })
+	for _, d := range ranked {
+		first := d.family.First()
+		if d.isNew {
+			if room <= 0 || keys.crowded(first.Path, t.Rules.MaxKeysPerObject) || !d.addFirst(taken) {
+				continue
+			}
+			keys.count(first.Path)
+			room--
+		}
+		if d.need.Kind != 0 && room > 0 {
+			d.addSibling(taken)
+			room--
+		}
+	}
+	var change Change
+	for _, d := range p.order {
+		change = append(change, d.added...)
+	}
+	for _, field := range missing {
+		change = append(change, Addition{Field: field, New: fieldType(field)})
+	}
+	return change
+}
+
+func (p *Planner) rank(d *draft) int {
+	layout := &p.table.Rules.Layout
+	same := func(path message.Path) bool { return samePath(path, d.path) }
+	if same(layout.Partition) || slices.ContainsFunc(layout.Clustering, same) {
+		return 0
+	}
+	return len(d.path)
+}
+
+func (d *draft) addFirst(taken names) bool {
+	first := d.family.First()
+	if first.Type.Kind == 0 {
+		first.Type, d.need = d.need.Type, Need{}
+	}
+	if first.Type.Kind == 0 {
+		return false
+	}
+	first.Name = taken.claim(Name(d.path), d.source)
+	first.Field = newField(first.Name, first.Type, SourceLine+d.source)
+	d.added = append(d.added, Addition{Field: first.Field, Path: d.source, New: first.Type, MessageID: d.messageID})
+	return true
+}
+
+func (d *draft) addSibling(taken names) {
+	first, old := d.family.First(), d.family.Type()
+	wider := Need{Type: old}.Join(d.need).Type
+	name := taken.claim(firstRunes(first.Name, 280)+SiblingSuffix(wider), d.source)
+	description := withLine(SourceLine+d.source, SiblingLine+first.Name)
+	field := newField(name, wider, description)
+	if tags := first.Field.PolicyTags; tags != nil && len(tags.Names) > 0 {
+		field.PolicyTags = &bq.TableFieldSchemaPolicyTags{Names: tags.Names}
+	}
+	d.added = append(d.added, Addition{Field: field, Path: d.source, First: first.Name, Old: old, New: wider, MessageID: d.messageID})
+}
+
+func samePath(a, b message.Path) bool {
+	return slices.EqualFunc(a, b, func(x, y string) bool { return message.Fold(x) == message.Fold(y) })
+}
