@@ -70,7 +70,7 @@ func (f *faults) checkHashKey(c *Config) {
 	case f.under("hash_key"):
 	case c.HashKey != nil && (c.HashKey.Secret == "") == (c.HashKey.File == ""):
 		f.add("hash_key", `want exactly one of "secret" and "file"`)
-	case c.HashKey == nil && c.hashes():
+	case c.HashKey == nil && c.Hashes():
 		f.add("hash_key", `missing, and hash_fields needs it; want {"secret": "projects/PROJECT/secrets/NAME/versions/VERSION"} or {"file": "PATH"}`)
 	}
 }

@@ -89,7 +89,8 @@ func readFile(path string, limit int64) ([]byte, error) {
 	return data, err
 }
 
-func (c *Config) hashes() bool {
+// Hashes reports whether any table has hash_fields.
+func (c *Config) Hashes() bool {
 	if c.Routing != nil {
 		for _, settings := range c.Routing.Overrides {
 			if len(settings.HashFields) > 0 {
@@ -103,7 +104,7 @@ func (c *Config) hashes() bool {
 // ReadHashKey returns the key for hash_fields, less one trailing line end, or
 // nil if nothing is hashed. A missing or empty key file is an *Error.
 func (c *Config) ReadHashKey(ctx context.Context, clients *gcp.Clients) ([]byte, error) {
-	if !c.hashes() {
+	if !c.Hashes() {
 		return nil, nil
 	}
 	var found faults
