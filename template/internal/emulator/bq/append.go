@@ -1,0 +1,175 @@
+package bq
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"cloud.google.com/go/bigquery/storage/apiv1/storagepb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/driftsink/driftsink/template/internal/emulator/bq/store"
+	"github.com/driftsink/driftsink/template/internal/emulator/bq/value"
+)
+
+const listedAppendErrors = 100
+
+// connection is what one AppendRows call remembers between requests.
+type connection struct {
+	*Server
+	stream  string
+	message protoreflect.MessageDescriptor
+	// columns counts, by stream, the columns that the client knows of.
+	columns map[string]int
+}
+
+func (w *writeService) AppendRows(call storagepb.BigQueryWrite_AppendRowsServer) error {
+	w.stats.record(func(s *Stats) { s.Connections++; s.OpenConnections++ })
+	defer w.stats.record(func(s *Stats) { s.OpenConnections-- })
+	c := &connection{Server: w.Server, columns: map[string]int{}}
+	for {
+		req, err := call.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		reply, err := c.serve(call.Context(), req)
+		if err != nil {
+			return rpcError(err, c.stream)
+		}
+		reply.WriteStream = c.stream
+		if err := call.Send(reply); err != nil {
+			return err
+		}
+	}
+}
+
+func failedAppend(code codes.Code, message string) *storagepb.AppendRowsResponse {
+	return &storagepb.AppendRowsResponse{Response: &storagepb.AppendRowsResponse_Error{Error: status.New(code, message).Proto()}}
+}
+
+// serve answers one request. An error ends the connection.
+func (c *connection) serve(ctx context.Context, req *storagepb.AppendRowsRequest) (reply *storagepb.AppendRowsResponse, err error) {
+	c.stats.request(MethodAppendRows)
+	ref, err := c.adopt(req)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.allow(permissionUpdateData, ref); err != nil {
+		return nil, err
+	}
+	injected := c.faults.drawRequest(MethodAppendRows)
+	if injected == noFault || injected == lostReply {
+		err = c.store.Hold(func(session store.Session) error {
+			reply, err = c.append(ctx, session, ref, req)
+			return err
+		})
+		if err != nil || reply.GetError() != nil || injected == noFault && !c.faults.loseReply(MethodAppendRows) {
+			return reply, err
+		}
+		injected = lostReply
+	}
+	c.stats.fault(injected)
+	switch injected {
+	case serverError:
+		return failedAppend(codes.Internal, "Internal error encountered."), nil
+	case rateLimited:
+		return nil, status.Error(codes.ResourceExhausted, "Exceeds 'AppendRows throughput' quota")
+	}
+	return nil, status.Error(codes.Unavailable, "The connection was reset.")
+}
+
+// adopt takes up the stream and the descriptor that a request names, if any.
+func (c *connection) adopt(req *storagepb.AppendRowsRequest) (store.Ref, error) {
+	if name := req.GetWriteStream(); name != "" && name != c.stream {
+		c.stream, c.message = name, nil
+	}
+	ref, err := parseStream(c.stream)
+	if err != nil {
+		return ref, err
+	}
+	if descriptor := req.GetProtoRows().GetWriterSchema().GetProtoDescriptor(); descriptor != nil {
+		file, err := protodesc.NewFile(&descriptorpb.FileDescriptorProto{
+			Name: new("row.proto"), Syntax: new("proto2"), MessageType: []*descriptorpb.DescriptorProto{descriptor},
+		}, new(protoregistry.Files))
+		if err != nil {
+			return ref, invalid("Invalid proto schema: %v", err)
+		}
+		c.message = file.Messages().Get(0)
+	}
+	switch size := proto.Size(req); {
+	case size > maxRequestBytes:
+		return ref, invalid("AppendRows request too large: %d limit %d", size, maxRequestBytes)
+	case req.GetArrowRows() != nil:
+		return ref, unsupported("Arrow rows")
+	case c.message == nil:
+		return ref, invalid("The first request for a stream must carry a writer schema.")
+	case req.GetOffset() != nil:
+		return ref, invalid("Offsets are not allowed on the default stream.")
+	case len(req.GetProtoRows().GetRows().GetSerializedRows()) == 0:
+		return ref, invalid("Rows must be specified.")
+	}
+	return ref, nil
+}
+
+func (c *connection) append(ctx context.Context, session store.Session, ref store.Ref, req *storagepb.AppendRowsRequest) (*storagepb.AppendRowsResponse, error) {
+	t, err := c.streamTarget(session.Catalog, ref)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := value.NewProtoReader(c.message, t.Row, t.known)
+	if err != nil {
+		return nil, err
+	}
+	useDefault := func(f *value.Field) bool {
+		chosen := req.GetMissingValueInterpretations()[f.Name]
+		if chosen == storagepb.AppendRowsRequest_MISSING_VALUE_INTERPRETATION_UNSPECIFIED {
+			chosen = req.GetDefaultMissingValueInterpretation()
+		}
+		return chosen == storagepb.AppendRowsRequest_DEFAULT_VALUE
+	}
+	sent := req.GetProtoRows().GetRows().GetSerializedRows()
+	rows := make([]value.Row, len(sent))
+	var refusals []*storagepb.RowError
+	for i := 0; i < len(sent) && len(refusals) < listedAppendErrors; i++ {
+		if rows[i], err = reader.Read(sent[i], t.now, useDefault); err == nil {
+			err = t.check(sent[i], rows[i])
+		}
+		if err != nil {
+			refusals = append(refusals, &storagepb.RowError{Index: int64(i), Code: storagepb.RowError_FIELDS_ERROR, Message: err.Error()})
+		}
+	}
+	if len(refusals) > 0 {
+		reply := failedAppend(codes.InvalidArgument, "Errors found while processing rows. Please refer to the row_errors field for details. "+
+			"The list may not be complete because of the size limitations. Entity: "+c.stream)
+		reply.RowErrors = refusals
+		return reply, nil
+	}
+	return &storagepb.AppendRowsResponse{
+		Response:      &storagepb.AppendRowsResponse_AppendResult_{AppendResult: &storagepb.AppendRowsResponse_AppendResult{}},
+		UpdatedSchema: c.updatedSchema(t.Row, t.known),
+	}, c.appendRows(ctx, session, t, rows)
+}
+
+// updatedSchema returns the table's schema once after it has gained columns.
+func (c *connection) updatedSchema(row *value.Type, known time.Time) *storagepb.TableSchema {
+	count := 0
+	for _, f := range row.Fields {
+		if !f.Added.After(known) {
+			count++
+		}
+	}
+	told := c.columns[c.stream]
+	if c.columns[c.stream] = max(told, count); told == 0 || count <= told {
+		return nil
+	}
+	return &storagepb.TableSchema{Fields: storageFields(row, known)}
+}

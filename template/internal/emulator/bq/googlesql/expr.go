@@ -1,0 +1,251 @@
+package googlesql
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/driftsink/driftsink/template/internal/emulator/bq/value"
+)
+
+// expr is a translated expression.
+type expr struct {
+	sql string
+	typ *value.Type
+	// literal is set for a literal, which coerces more freely.
+	literal             *node
+	aggregate, analytic bool
+	// loose are the columns used outside any aggregate.
+	loose []string
+}
+
+var boolType = value.Of(value.Bool)
+
+// build fills a format's %s verbs with operands, and inherits their traits.
+func build(typ *value.Type, format string, operands ...expr) expr {
+	e := expr{typ: typ}
+	texts := make([]any, len(operands))
+	for i, o := range operands {
+		texts[i] = o.sql
+		e.aggregate, e.analytic = e.aggregate || o.aggregate, e.analytic || o.analytic
+		e.loose = append(e.loose, o.loose...)
+	}
+	e.sql = fmt.Sprintf(format, texts...)
+	return e
+}
+
+// verbs returns n %s verbs with sep between them.
+func verbs(n int, sep string) string { return strings.TrimSuffix(strings.Repeat("%s"+sep, n), sep) }
+
+func (t *translator) exprs(nodes []*node, s *scope) []expr {
+	out := make([]expr, len(nodes))
+	for i, n := range nodes {
+		out[i] = t.expr(n, s)
+	}
+	return out
+}
+
+func (t *translator) condition(n *node, s *scope, where string) expr {
+	e := t.expr(n, s)
+	if !e.coerces(boolType) {
+		panic(fault("%s should return type BOOL, but returns %s", where, e.typ))
+	}
+	return e.to(boolType)
+}
+
+func (t *translator) expr(n *node, s *scope) expr {
+	switch n.form {
+	case literalForm:
+		e := constant(n.typ, n.text)
+		e.literal = n
+		return e
+	case nameForm:
+		e, ok := s.find("", n.text)
+		if !ok {
+			panic(fault("Unrecognized name: %s", n.text))
+		}
+		return e
+	case memberForm:
+		return t.member(n, s)
+	case parameterForm:
+		p, ok := t.env.Parameters[strings.ToLower(n.text)]
+		if !ok {
+			panic(fault("Query parameter '%s' not found", n.text))
+		}
+		return expr{sql: value.Literal(p.Type, p.Value), typ: p.Type}
+	case operatorForm:
+		return t.operator(n, s)
+	case callForm:
+		return t.call(n, s)
+	case castForm:
+		return t.expr(n.args[0], s).cast(n.typ)
+	case listForm:
+		return list(n.typ, t.exprs(n.args, s))
+	case caseForm:
+		return t.choice("CASE", n.args, s)
+	case subqueryForm:
+		return t.subquery(n, s)
+	}
+	return t.rowNumber(n, s)
+}
+
+func constant(typ *value.Type, text string) expr {
+	if typ.Kind == value.Null {
+		return expr{sql: "NULL", typ: typ}
+	}
+	if typ.Kind == value.Timestamp && !strings.Contains(text, ":") {
+		text += " 00:00:00"
+	}
+	v, err := value.Parse(typ, text)
+	if err != nil {
+		panic(fault("Invalid %s literal %q", typ, text))
+	}
+	return expr{sql: value.Literal(typ, v), typ: typ}
+}
+
+func (t *translator) member(n *node, s *scope) expr {
+	if owner := n.args[0]; owner.form == nameForm {
+		if e, ok := s.find(owner.text, n.text); ok {
+			return e
+		}
+	}
+	record := t.expr(n.args[0], s)
+	f := record.typ.Field(n.text)
+	if record.typ.Kind != value.Struct || f == nil {
+		panic(fault("Name %s not found inside a value of type %s", n.text, record.typ.Kind))
+	}
+	return build(f.Type, "struct_extract(%s, %s)", record, expr{sql: value.QuoteText(f.Name)})
+}
+
+func (t *translator) operator(n *node, s *scope) expr {
+	if n.text == "AND" || n.text == "OR" || n.text == "NOT" {
+		args := make([]expr, len(n.args))
+		for i, arg := range n.args {
+			args[i] = t.condition(arg, s, "An operand of "+n.text)
+		}
+		if n.text == "NOT" {
+			return build(boolType, "(NOT %s)", args...)
+		}
+		return build(boolType, "("+verbs(len(args), " "+n.text+" ")+")", args...)
+	}
+	args, what := t.exprs(n.args, s), "operator "+n.text
+	switch n.text {
+	case "IS NULL":
+		return build(boolType, "(%s IS NULL)", args...)
+	case "IN UNNEST":
+		if len(args) != 2 || args[1].typ.Kind != value.Array || !args[0].coerces(args[1].typ.Elem) {
+			panic(mismatch(what, args))
+		}
+		return build(boolType, "(%s IN (SELECT unnest(%s)))", args[0].to(args[1].typ.Elem).groupable(what), args[1])
+	}
+	args = unify(what, args)
+	switch n.text {
+	case "IN":
+		args[0].groupable(what)
+		return build(boolType, "(%s IN ("+verbs(len(args)-1, ", ")+"))", args...)
+	case "=", "!=", "<>":
+		args[0].groupable(what)
+	default:
+		args[0].ordered(what)
+	}
+	return build(boolType, "(%s "+n.text+" %s)", args...)
+}
+
+func list(typ *value.Type, elements []expr) expr {
+	if typ == nil {
+		if len(elements) == 0 {
+			return expr{sql: "[]", typ: value.ArrayOf(value.Of(value.Null))}
+		}
+		typ = value.ArrayOf(supertype("an array", elements))
+	}
+	for i, e := range elements {
+		if e.typ.Kind == value.Array || !e.coerces(typ.Elem) {
+			panic(fault("Array element type %s does not coerce to %s", e.typ, typ.Elem.Item()))
+		}
+		elements[i] = e.to(typ.Elem)
+	}
+	return build(typ, "["+verbs(len(elements), ", ")+"]", elements...).as(typ)
+}
+
+// choice translates condition and result pairs, followed by the last resort.
+func (t *translator) choice(what string, nodes []*node, s *scope) expr {
+	var conditions, results, args []expr
+	for ; len(nodes) > 1; nodes = nodes[2:] {
+		conditions = append(conditions, t.condition(nodes[0], s, "The condition of "+what))
+		results = append(results, t.expr(nodes[1], s))
+	}
+	results = unify(what, append(results, t.expr(nodes[0], s)))
+	for i, condition := range conditions {
+		args = append(args, condition, results[i])
+	}
+	format := "(CASE" + strings.Repeat(" WHEN %s THEN %s", len(conditions)) + " ELSE %s END)"
+	return build(results[0].typ, format, append(args, results[len(conditions)])...)
+}
+
+func (t *translator) rowNumber(n *node, s *scope) expr {
+	keys := t.exprs(n.args, s)
+	for _, key := range keys {
+		if key.groupable("PARTITION BY").typ.Kind == value.Float {
+			panic(fault("Partitioning by expressions of type FLOAT64 is not allowed"))
+		}
+	}
+	format := "row_number() OVER (%s)"
+	if len(keys) > 0 {
+		format = "row_number() OVER (PARTITION BY " + verbs(len(keys), ", ") + "%s)"
+	}
+	e := build(value.Of(value.Int), format, append(keys, expr{sql: t.orderBy(n.order, s, 0)})...)
+	e.analytic = true
+	return e
+}
+
+func (t *translator) subquery(n *node, s *scope) expr {
+	if from := n.query.selects[0].from; from != nil && from.unnest != nil && (n.text == "ARRAY" || n.text == "EXISTS") {
+		return t.overList(n, s)
+	}
+	r := t.query(n.query, s, nil)
+	rows := expr{sql: r.SQL, typ: r.Row.Fields[0].Type}
+	switch {
+	case n.text == "EXISTS":
+		return build(boolType, "EXISTS (%s)", rows)
+	case n.text == "ARRAY":
+		panic(unsupported("ARRAY(...) over anything but UNNEST"))
+	case len(r.Row.Fields) != 1:
+		panic(fault("A subquery used as a value must have only one output column"))
+	case n.text == "IN":
+		left := t.expr(n.args[0], s)
+		if !left.coerces(rows.typ) {
+			panic(mismatch("operator IN", []expr{left, rows}))
+		}
+		return build(boolType, "(%s IN (%s))", left.to(rows.typ).groupable("operator IN"), rows)
+	}
+	return build(rows.typ, "(%s)", rows)
+}
+
+// overList turns a subquery over UNNEST into list functions, which keep order.
+func (t *translator) overList(n *node, s *scope) expr {
+	q, sel := n.query, n.query.selects[0]
+	if len(q.selects) > 1 || q.limit != nil || sel.distinct || sel.group != nil || sel.having != nil ||
+		sel.qualify != nil || len(sel.items) > 1 || sel.items[0].expr == nil {
+		panic(unsupported("more than one expression, WHERE and ORDER BY in a subquery over UNNEST"))
+	}
+	elements := t.expr(sel.from.unnest, s)
+	if elements.typ.Kind != value.Array {
+		panic(fault("Values referenced in UNNEST must be arrays. UNNEST contains expression of type %s", elements.typ))
+	}
+	element := expr{sql: t.fresh(), typ: elements.typ.Elem}
+	inner := &scope{outer: s, named: map[string]expr{value.Fold(sel.from.alias): element}}
+	if sel.where != nil {
+		elements = build(elements.typ, "list_filter(%s, lambda %s: %s)", elements, element, t.condition(sel.where, inner, "WHERE"))
+	}
+	result := t.expr(sel.items[0].expr, inner)
+	switch {
+	case result.aggregate || result.analytic:
+		panic(unsupported("aggregates in a subquery over UNNEST"))
+	case n.text == "EXISTS":
+		return build(boolType, "coalesce(len(%s) > 0, false)", elements)
+	case result.typ.Kind == value.Array:
+		panic(fault("Cannot use array subquery with column of type %s because nested arrays are not supported", result.typ))
+	case len(q.order) != 1 || q.order[0].descending || q.order[0].expr.form != nameForm || !strings.EqualFold(q.order[0].expr.text, sel.from.offset):
+		panic(unsupported("ARRAY(...) without WITH OFFSET and ORDER BY that offset, which leaves the order open"))
+	}
+	return build(value.ArrayOf(result.typ), "coalesce(list_transform(%s, lambda %s: %s), [])", elements, element, result)
+}

@@ -1,0 +1,209 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/duckdb/duckdb-go/v2"
+	bigquery "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/emulator/bq/googlesql"
+	"github.com/driftsink/driftsink/template/internal/emulator/bq/value"
+)
+
+// Tx is a transaction. Its catalog shows its own changes.
+type Tx struct {
+	*Catalog
+	ctx  context.Context
+	conn *sql.Conn
+}
+
+func (tx *Tx) exec(statement string, args ...value.Value) error {
+	if _, err := tx.conn.ExecContext(tx.ctx, statement, args...); err != nil {
+		return fmt.Errorf("writing to DuckDB: %w", err)
+	}
+	return nil
+}
+
+func (tx *Tx) forget(ref Ref) error {
+	return tx.exec("DELETE FROM store.resources WHERE id = ?", ref.String())
+}
+
+func (tx *Tx) save(ref Ref, number sql.Null[int], resource json.Marshaler) error {
+	text, err := resource.MarshalJSON()
+	if err != nil {
+		return fmt.Errorf("encoding %s: %w", ref, err)
+	}
+	if err := tx.forget(ref); err != nil {
+		return err
+	}
+	var stored value.Value
+	if number.Valid {
+		stored = number.V
+	}
+	return tx.exec("INSERT INTO store.resources VALUES (?, ?, ?)", ref.String(), stored, string(text))
+}
+
+// PutDataset adds a dataset. It needs Store.Change.
+func (tx *Tx) PutDataset(d *bigquery.Dataset) error {
+	tx.datasets[datasetRef(d)] = d
+	return tx.save(datasetRef(d), sql.Null[int]{}, d)
+}
+
+// PutJob records a finished job under its Id.
+func (tx *Tx) PutJob(job *bigquery.Job) error {
+	text, err := job.MarshalJSON()
+	if err != nil {
+		return fmt.Errorf("encoding job %s: %w", job.Id, err)
+	}
+	return tx.exec("INSERT INTO store.jobs VALUES (?, ?)", job.Id, string(text))
+}
+
+// DeleteTable removes a table or a view. It needs Store.Change.
+func (tx *Tx) DeleteTable(t *Table) error {
+	delete(tx.tables, t.Ref)
+	if err := tx.exec("DROP TABLE IF EXISTS store." + t.storage()); err != nil {
+		return err
+	}
+	return tx.forget(t.Ref)
+}
+
+// PutTable adds or replaces a table or a view. Stored rows keep their values
+// in the fields that remain. It needs Store.Change.
+func (tx *Tx) PutTable(t *Table) error {
+	if old := tx.tables[t.Ref]; t.Meta.View == nil {
+		if err := tx.reshape(old, t); err != nil {
+			return err
+		}
+	}
+	tx.tables[t.Ref] = t
+	return tx.save(t.Ref, sql.Null[int]{V: t.number, Valid: true}, t.Meta)
+}
+
+// maxAlters is the number of new columns past which copying the table is
+// quicker, since every ALTER takes time in proportion to the table's width.
+const maxAlters = 8
+
+func (tx *Tx) reshape(old, t *Table) error {
+	var columns, added, names, kept []string
+	same := true
+	for _, f := range t.Row.Fields {
+		name := value.QuoteName(f.Name)
+		columns = append(columns, name+" "+f.Type.DuckDB())
+		if old == nil || old.Row.Field(f.Name) == nil {
+			added = append(added, columns[len(columns)-1])
+			continue
+		}
+		was := old.Row.Field(f.Name).Type
+		same = same && was.Equal(f.Type)
+		names, kept = append(names, name), append(kept, widen(name, was, f.Type, 0))
+	}
+	if len(columns) == 0 {
+		// BigQuery allows a table with no columns; DuckDB does not.
+		return nil
+	}
+	if len(kept) > 0 && same && len(kept) == len(old.Row.Fields) && len(added) <= maxAlters {
+		t.number = old.number
+		for _, column := range added {
+			if err := tx.exec("ALTER TABLE store." + t.storage() + " ADD COLUMN " + column); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	tx.lastNumber++
+	t.number = tx.lastNumber
+	script := "CREATE TABLE store." + t.storage() + " (" + strings.Join(columns, ", ") + ")"
+	if len(kept) > 0 {
+		script += fmt.Sprintf("; INSERT INTO store.%s (%s) SELECT %s FROM store.%s; DROP TABLE store.%[4]s",
+			t.storage(), strings.Join(names, ", "), strings.Join(kept, ", "), old.storage())
+	}
+	return tx.exec(script)
+}
+
+// widen converts a value to a type that has gained nested fields.
+func widen(sql string, from, to *value.Type, depth int) string {
+	if from.Equal(to) {
+		return sql
+	}
+	if to.Kind == value.Array {
+		element := fmt.Sprintf(`"$%d"`, depth)
+		return fmt.Sprintf("list_transform(%s, lambda %s: %s)", sql, element, widen(element, from.Elem, to.Elem, depth+1))
+	}
+	members := make([]string, len(to.Fields))
+	for i, f := range to.Fields {
+		member := value.Literal(f.Type, nil)
+		if was := from.Field(f.Name); was != nil {
+			member = widen("struct_extract("+sql+", "+value.QuoteText(f.Name)+")", was.Type, f.Type, depth+1)
+		} else if f.Type.Kind == value.Array {
+			member = value.Literal(f.Type, []value.Value{})
+		}
+		members[i] = value.QuoteName(f.Name) + " := " + member
+	}
+	return "CASE WHEN " + sql + " IS NOT NULL THEN struct_pack(" + strings.Join(members, ", ") + ") END"
+}
+
+// Truncate removes a table's rows.
+func (tx *Tx) Truncate(t *Table) error { return tx.exec("DELETE FROM store." + t.storage()) }
+
+// Insert adds the rows of a translated INSERT and counts them.
+func (tx *Tx) Insert(t *Table, rows googlesql.Relation) (int64, error) {
+	names := make([]string, len(rows.Row.Fields))
+	for i, f := range rows.Row.Fields {
+		names[i] = value.QuoteName(f.Name)
+	}
+	result, err := tx.conn.ExecContext(tx.ctx, "INSERT INTO store."+t.storage()+" ("+strings.Join(names, ", ")+") "+rows.SQL)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+// Append adds rows that were read under t.Row.
+func (tx *Tx) Append(t *Table, rows []value.Row) error {
+	if len(rows) == 0 {
+		return nil
+	}
+	// Only the columns in use cross into DuckDB.
+	first := t.Row.Fields[0]
+	positions, names := map[*value.Field]int{first: 0}, []string{first.Name}
+	for _, row := range rows {
+		for _, c := range row {
+			if _, ok := positions[c.Field]; !ok {
+				positions[c.Field], names = len(names), append(names, c.Field.Name)
+			}
+		}
+	}
+	err := tx.conn.Raw(func(conn any) error {
+		appender, err := duckdb.NewAppenderWithColumns(conn.(driver.Conn), "store", "main", t.storage(), names)
+		if err != nil {
+			return err
+		}
+		cells := make([]driver.Value, len(names))
+		for _, row := range rows {
+			clear(cells)
+			for _, c := range row {
+				cells[positions[c.Field]] = c.Value
+			}
+			if err = appender.AppendRow(cells...); err != nil {
+				break
+			}
+		}
+		return errors.Join(err, appender.Close())
+	})
+	if err != nil {
+		return fmt.Errorf("appending to %s: %w", t.Ref, err)
+	}
+	return nil
+}
+
+// Count returns the number of a table's rows.
+func (tx *Tx) Count(t *Table) (n int64, err error) {
+	err = tx.conn.QueryRowContext(tx.ctx, "SELECT count(*) FROM store."+t.storage()).Scan(&n)
+	return n, err
+}

@@ -1,0 +1,106 @@
+package value
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const literalPattern = `(?:([A-Za-z]+)\s*)?(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)")|([-+\w.]+)`
+
+var (
+	oneLiteral     = regexp.MustCompile(`^(?:` + literalPattern + `)$`)
+	anyLiteral     = regexp.MustCompile(literalPattern)
+	listOfLiterals = regexp.MustCompile(`^\[\s*(?:(?:` + literalPattern + `)\s*,?\s*)*\]$`)
+	unescaper      = strings.NewReplacer(`\\`, `\`, `\'`, `'`, `\"`, `"`, `\n`, "\n", `\t`, "\t")
+)
+
+// parseDefault understands literals, lists of them, CURRENT_* and GENERATE_UUID.
+func (f *Field) parseDefault(expr string) (func(time.Time) Value, error) {
+	expr = strings.TrimSpace(expr)
+	kind := f.Type.Kind
+	switch call := strings.TrimSuffix(strings.ToUpper(expr), "()"); {
+	case call == "NULL":
+		return nil, nil
+	case call == "GENERATE_UUID" && kind == String:
+		return func(time.Time) Value { return newUUID() }, nil
+	case call == "CURRENT_"+string(kind) && (kind == Timestamp || kind == Datetime || kind == Time):
+		return func(now time.Time) Value { return now.UTC().Truncate(time.Microsecond) }, nil
+	case call == "CURRENT_DATE" && kind == Date:
+		return func(now time.Time) Value { return now.UTC().Truncate(24 * time.Hour) }, nil
+	}
+	if kind != Array {
+		v, err := f.parseLiteral(expr)
+		return func(time.Time) Value { return v }, err
+	}
+	if !listOfLiterals.MatchString(expr) {
+		return nil, Refuse("%s is not a list of literals", expr)
+	}
+	list := []Value{}
+	for _, element := range anyLiteral.FindAllString(expr, -1) {
+		v, err := f.parseLiteral(element)
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, v)
+	}
+	return func(time.Time) Value { return list }, nil
+}
+
+func (f *Field) parseLiteral(expr string) (Value, error) {
+	t := f.Type.Item()
+	m := oneLiteral.FindStringSubmatch(expr)
+	if m == nil {
+		return nil, Refuse("the local BigQuery does not support %s", expr)
+	}
+	prefix, text, bare := Kind(strings.ToUpper(m[1])), unescaper.Replace(m[2]+m[3]), m[4]
+	number := t.Kind == Int || t.Kind == Float || t.Kind == Numeric || t.Kind == BigNumeric
+	switch {
+	case bare != "" && (number || t.Kind == Bool):
+		return f.Parse(t, bare)
+	case prefix == "B" && t.Kind == Bytes:
+		return []byte(text), nil
+	case bare == "" && (prefix == t.Kind || prefix == "" && !number && t.Kind != Bool):
+		return f.Parse(t, text)
+	}
+	return nil, Refuse("%s is not a literal of type %s", expr, t)
+}
+
+func newUUID() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // Documented never to fail.
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}
+
+// complete checks a record for REQUIRED fields and fills in defaults. given
+// reports whether the row spoke of a field, even as null.
+func (t *Type) complete(row Row, now time.Time, given func(*Field) bool) (Row, error) {
+	for _, f := range t.needed {
+		switch {
+		case given(f):
+		case f.Default != nil:
+			row = append(row, Cell{f, f.Default(now)})
+		default:
+			return nil, Refuse("Missing required field: Msg_0_CLOUD_QUERY_TABLE.%s.", f.Name)
+		}
+	}
+	return row, nil
+}
+
+// record turns cells into the map that the driver stores, which names every field.
+func (t *Type) record(row Row) map[string]Value {
+	m := make(map[string]Value, len(t.Fields))
+	for _, f := range t.Fields {
+		m[f.Name] = nil
+		if f.Type.Kind == Array {
+			m[f.Name] = []Value{}
+		}
+	}
+	for _, c := range row {
+		m[c.Field.Name] = c.Value
+	}
+	return m
+}
