@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync/atomic"
+
+	"github.com/driftsink/driftsink/template/internal/emulator"
+	"github.com/driftsink/driftsink/template/internal/emulator/broker"
+	"github.com/driftsink/driftsink/template/internal/input"
+)
+
+// The feeder keeps the subscription short, so that memory does not grow with the input.
+const (
+	maxUndelivered    = 1000
+	maxUnacknowledged = 25_000
+	maxBacklogBytes   = 96 << 20
+)
+
+// position is a place in the input.
+type position struct {
+	file string
+	line int
+	// bytes counts what has been read of all files.
+	bytes int64
+}
+
+// feeder publishes the messages of files no faster than the pipeline takes them.
+type feeder struct {
+	services *emulator.Emulator
+	limit    int // of unacknowledged messages
+
+	published atomic.Int64
+	position  atomic.Pointer[position]
+	// stuck is set while nothing more will be published until something is acknowledged.
+	stuck atomic.Bool
+}
+
+func newFeeder(services *emulator.Emulator, sampleSize int) *feeder {
+	f := &feeder{services: services, limit: max(maxUnacknowledged, sampleSize)}
+	f.position.Store(&position{})
+	return f
+}
+
+// hurry reports that the pipeline has nothing to gain by waiting for more messages.
+func (f *feeder) hurry() bool {
+	if !f.stuck.Load() {
+		return false
+	}
+	undelivered, _ := f.services.Backlog()
+	return undelivered == 0
+}
+
+// feed publishes until the input ends, fails or ctx does.
+func (f *feeder) feed(ctx context.Context, paths []string) error {
+	defer f.stuck.Store(true)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A read of standard input cannot be interrupted, so the goroutine is not waited for.
+	pending := newMailbox()
+	go func() { pending.finish(readFiles(ctx, paths, pending)) }()
+	for {
+		if err := f.await(ctx, f.hasRoom); err != nil {
+			return err
+		}
+		next, err := pending.take(ctx)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = f.services.Publish(ctx, next.messages...)
+		}
+		if err != nil {
+			return err
+		}
+		f.published.Add(int64(len(next.messages)))
+		f.position.Store(&next.last)
+	}
+}
+
+func (f *feeder) hasRoom(backlog broker.Backlog) bool {
+	full := backlog.Unacknowledged >= f.limit || backlog.Bytes >= maxBacklogBytes
+	f.stuck.Store(full)
+	return !full && backlog.Undelivered < maxUndelivered
+}
+
+// drain waits until everything that was published is acknowledged.
+func (f *feeder) drain(ctx context.Context) error {
+	return f.await(ctx, func(backlog broker.Backlog) bool { return backlog.Unacknowledged == 0 })
+}
+
+func (f *feeder) await(ctx context.Context, ready func(broker.Backlog) bool) error {
+	for ctx.Err() == nil {
+		backlog, changed := f.services.WatchBacklog()
+		if ready(backlog) {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+func readFiles(ctx context.Context, paths []string, to *mailbox) error {
+	var before int64
+	for _, path := range paths {
+		r, err := input.Open(path)
+		if err != nil {
+			return err
+		}
+		for err == nil {
+			var m input.Message
+			if m, err = r.Next(); err == nil {
+				err = to.put(ctx, bytes.Clone(m.Data), position{r.Name(), m.Line, before + r.BytesRead()})
+			}
+		}
+		before += r.BytesRead()
+		if _ = r.Close(); !errors.Is(err, io.EOF) {
+			return err
+		}
+	}
+	return io.EOF
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/emulator"
+	"github.com/driftsink/driftsink/template/internal/emulator/bq"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+)
+
+// target is the flags of a command that works on a job's tables, local or real.
+type target struct {
+	dir, config string
+	online      bool
+}
+
+// flags adds --dir, --config and --online.
+func (t *target) flags(cmd *cobra.Command) {
+	dirFlag(cmd, &t.dir)
+	configFlag(cmd, &t.config, "the folder's last")
+	cmd.Flags().BoolVar(&t.online, "online", false, "use Google Cloud, or the *_EMULATOR_HOST variables, instead of the folder")
+	cmd.MarkFlagsMutuallyExclusive("dir", "online")
+}
+
+// connection is an open target.
+type connection struct {
+	Clients *gcp.Clients
+	// Config has its locations settled.
+	Config *config.Config
+	// Close must be called, as it releases the folder.
+	Close func() error
+}
+
+// open connects to Google Cloud with --online. Otherwise it starts the local
+// services on the folder, or uses the emulate that is serving it.
+func (t *target) open(ctx context.Context) (*connection, error) {
+	if t.online && t.config == "" {
+		return nil, usagef("--online needs --config, to know the tables")
+	}
+	load, from := loadConfig, t.config
+	if from == "" {
+		load, from = lastConfig, t.dir
+	}
+	cfg, err := load(ctx, from)
+	if err != nil {
+		return nil, err
+	}
+	if t.online {
+		cfg.Locate("", "", t.config)
+		return connect(gcp.EndpointsFromEnv(), cfg), nil
+	}
+	// Starting the services would make a folder that was mistyped.
+	if err := withWarehouse(t.dir, func(bq.Querier) error { return nil }); err != nil {
+		return nil, err
+	}
+	cfg.Locate("", "", localConfigURI)
+	services, err := emulator.Start(emulator.Options{Dir: t.dir, Config: cfg})
+	if errors.Is(err, bq.ErrLocked) {
+		if endpoints, ok := emulator.ReadEnv(t.dir); ok {
+			return connect(endpoints, cfg), nil
+		}
+		return nil, heldError(t.dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &connection{Clients: services.Clients, Config: cfg, Close: services.Close}, nil
+}
+
+func connect(endpoints gcp.Endpoints, cfg *config.Config) *connection {
+	clients := gcp.New(endpoints)
+	return &connection{Clients: clients, Config: cfg, Close: clients.Close}
+}
