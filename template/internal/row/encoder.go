@@ -25,6 +25,7 @@ type Encoder struct {
 	walk      walk
 	flat      flattener
 	second    second
+	trial     Batch
 	// Scratch space: for a compacted value, an unquoted string, digits, and what a format wraps.
 	compact, text, digits, wrapped []byte
 	keys                           []string
@@ -60,7 +61,7 @@ func (e *Encoder) Append(b *Batch, t *Target, m *message.Message, index int, obj
 
 // Trim lets go of scratch space that an outsize message left behind.
 func (e *Encoder) Trim() {
-	if cap(e.compact)+cap(e.text)+cap(e.wrapped)+cap(e.digits)+e.flat.size() > 1<<20 {
+	if cap(e.compact)+cap(e.text)+cap(e.wrapped)+cap(e.digits)+cap(e.trial.Data)+e.flat.size() > 1<<20 {
 		*e = Encoder{Now: e.Now}
 	}
 }

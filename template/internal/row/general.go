@@ -107,3 +107,15 @@ func (e *Encoder) misplace(f *fitting, leaf *schema.Leaf, v message.Value) {
 		f.outcome.Overflow++
 	}
 }
+
+// MayBeTooLarge is false for an object too small to flatten to MaxSize.
+func MayBeTooLarge(object []byte) bool { return len(object) > 4<<10 }
+
+// TooLarge returns the fault of an object whose row is too large, or nil.
+func (e *Encoder) TooLarge(t *Target, m *message.Message, index int, object []byte) *message.Fault {
+	e.trial.Reset()
+	if fault := e.Append(&e.trial, t, m, index, object).Fault; fault != nil && fault.Reason == message.TooLarge {
+		return fault
+	}
+	return nil
+}

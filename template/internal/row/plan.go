@@ -14,13 +14,12 @@ import (
 func (e *Encoder) Plan(t *Target, objects iter.Seq2[string, []byte]) schema.Change {
 	var (
 		planner = schema.NewPlanner(t.Table)
-		trial   Batch
 		blank   message.Message
 		needy   []bool
 	)
 	for id, object := range objects {
-		trial.Reset()
-		needs := e.Append(&trial, t, &blank, 0, object).NeedsChange
+		e.trial.Reset()
+		needs := e.Append(&e.trial, t, &blank, 0, object).NeedsChange
 		if needy = append(needy, needs); needs {
 			planner.Discover(e.flat.leaves, id)
 		}

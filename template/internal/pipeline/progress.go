@@ -1,0 +1,105 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/deliver"
+)
+
+// These tell a Run how its work moves through the graph, which shares its
+// process. On Dataflow there is no Run, and they do nothing.
+
+// tickEvery is how often a waiting step looks whether it should hurry: a
+// stateful DoFn is never told that input has ended.
+const tickEvery = 50 * time.Millisecond
+
+func (r *Run) tick(wait time.Duration) time.Duration {
+	if r == nil {
+		return wait
+	}
+	return min(wait, tickEvery)
+}
+
+// hurried reports whether a stage has all that it will get for now.
+func (r *Run) hurried(s stage) bool {
+	if r == nil {
+		return false
+	}
+	o := &r.options
+	if !r.ended.Load() && (o.Hurry == nil || !o.Hurry() || o.Published != nil && r.read.Load() < o.Published()) {
+		return false
+	}
+	for earlier := range s {
+		if r.inTransit[earlier].Load() > 0 || r.inQueue[earlier].Load() > 0 {
+			return false
+		}
+	}
+	return r.inTransit[s].Load() == 0
+}
+
+func (r *Run) sent(s stage, n int64) {
+	if r != nil {
+		r.inTransit[s].Add(n)
+	}
+}
+
+func (r *Run) received(s stage) { r.sent(s, -1) }
+
+func (r *Run) queued(s stage) { r.finished(s, -1) }
+
+func (r *Run) finished(s stage, n int) {
+	if r != nil {
+		r.inQueue[s].Add(int64(-n))
+	}
+}
+
+func (r *Run) count(c deliver.Counts, waiting int) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.totals.Add(c)
+	r.totals.RowsWaiting += int64(waiting)
+}
+
+func (r *Run) acknowledges() bool { return r != nil && r.subscriber != nil }
+
+func (r *Run) hold(items []deliver.Item) {
+	if r.acknowledges() {
+		r.subscriber.Hold(ticketsOf(items))
+	}
+}
+
+func (r *Run) group(items []deliver.Item) uint64 {
+	if !r.acknowledges() {
+		return 0
+	}
+	return r.subscriber.Group(ticketsOf(items))
+}
+
+func (r *Run) release(tickets ...uint64) {
+	if r.acknowledges() {
+		r.subscriber.Release(tickets)
+	}
+}
+
+func (r *Run) releaseItems(items []deliver.Item) {
+	if r.acknowledges() {
+		r.subscriber.Release(ticketsOf(items))
+	}
+}
+
+func (r *Run) abandon(ticket uint64) {
+	if r.acknowledges() {
+		r.subscriber.Abandon(ticket)
+	}
+}
+
+func ticketsOf(items []deliver.Item) []uint64 {
+	tickets := make([]uint64, len(items))
+	for i := range items {
+		tickets[i] = items[i].Ticket
+	}
+	return tickets
+}
