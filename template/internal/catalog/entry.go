@@ -41,6 +41,8 @@ type entry struct {
 
 	// doubtful is a change that got no reply. It belongs to the holder of changing.
 	doubtful schema.Change
+	// viewCompared is set once the view's SQL was found right. It belongs to the holder of saving.
+	viewCompared bool
 	// watched is when Watch last looked. It belongs to Watch.
 	watched time.Time
 

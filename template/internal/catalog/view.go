@@ -83,7 +83,7 @@ func (c *Catalog) syncView(ctx context.Context, e *entry) error {
 		t = s.table
 	}
 	if e.viewMatches(view, t) {
-		e.viewOf.Store(t)
+		e.viewIsOf(t)
 		return nil
 	}
 	want := t.View(e.ref.Project, e.ref.Dataset)
@@ -100,7 +100,7 @@ func (c *Catalog) syncView(ctx context.Context, e *entry) error {
 			`Run "driftsink consolidate" and point the job at the new table`,
 			"view", viewRef(e.ref).String(), "families", len(want.Unmerged), "first", want.Unmerged[0])
 	}
-	e.viewOf.Store(t)
+	e.viewIsOf(t)
 	// A job that changed the table meanwhile may have died before it saved the view.
 	if _, err := c.read(ctx, e, time.Now()); err != nil || !e.viewDue() {
 		return err
@@ -108,14 +108,19 @@ func (c *Catalog) syncView(ctx context.Context, e *entry) error {
 	return fmt.Errorf("save the view of %s: %w", e.ref, errOvertaken)
 }
 
-// viewMatches compares the SQL only at the start. Later, two jobs whose configs
+func (e *entry) viewIsOf(t *schema.Table) {
+	e.viewOf.Store(t)
+	e.viewCompared = e.viewCompared || !t.Missing
+}
+
+// viewMatches compares the SQL only the first time. Later, two jobs whose configs
 // or versions write it differently would undo each other's work without end.
 func (e *entry) viewMatches(view *bq.Table, t *schema.Table) bool {
 	if t.Missing {
 		return true
 	}
 	return view != nil && view.Labels[viewLabel] == fingerprint(t) &&
-		(e.usable.Load() != nil || view.View.Query == t.View(e.ref.Project, e.ref.Dataset).SQL)
+		(e.viewCompared || view.View.Query == t.View(e.ref.Project, e.ref.Dataset).SQL)
 }
 
 // fingerprint changes whenever a table's view, or the columns stored with it, would.
