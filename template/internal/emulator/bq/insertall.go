@@ -73,6 +73,10 @@ func (req *insertRequest) convert(t *target) ([]value.Row, map[int]*bigquery.Err
 	reader := &value.JSONReader{Schema: t.Row, IgnoreUnknown: req.IgnoreUnknownValues, Now: t.now, Known: t.known}
 	rows, refusals := make([]value.Row, 0, len(req.Rows)), map[int]*bigquery.ErrorProto{}
 	for i, sent := range req.Rows {
+		if sent.JSON == nil {
+			// Google's Go client leaves out an empty object.
+			sent.JSON = jsontext.Value("{}")
+		}
 		row, err := reader.Read(sent.JSON)
 		if err == nil {
 			err = t.check(sent.JSON, row)

@@ -84,6 +84,10 @@ func locked(dir string) error {
 
 func (s *Store) claim(dir string, readOnly bool) error {
 	path, err := filepath.Abs(filepath.Join(dir, FileName))
+	if strings.Contains(path, "?") {
+		// DuckDB takes what follows for a URL's query, and puts its log elsewhere.
+		return fmt.Errorf("the local BigQuery cannot use %s, whose path has a question mark: choose another folder", filepath.Dir(path))
+	}
 	if err == nil && readOnly {
 		if _, err = os.Stat(path); errors.Is(err, os.ErrNotExist) {
 			return fmt.Errorf("%w in %s", ErrNoData, dir)
