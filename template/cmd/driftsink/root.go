@@ -15,6 +15,7 @@ import (
 
 // commands are in the order in which the help lists them.
 var commands = []func() *cobra.Command{
+	newLocal,
 	newQuery,
 	newSchema,
 	newValidate,

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/emulator"
+	"github.com/driftsink/driftsink/template/internal/input"
+	"github.com/driftsink/driftsink/template/internal/pipeline"
+	"github.com/driftsink/driftsink/template/internal/sink"
+)
+
+const (
+	// localLoadPeriod lets rows from a slow pipe show; a file does not wait for it.
+	localLoadPeriod = time.Minute
+	// localAckDeadline is long, so that a busy machine causes no duplicates.
+	localAckDeadline = time.Minute
+)
+
+func newLocal() *cobra.Command {
+	o := emulator.Options{AckDeadline: localAckDeadline}
+	var location string
+	var method sink.Method
+	cmd := &cobra.Command{
+		Use:   "local [flags] FILE...",
+		Short: "Run the pipeline on files of messages, with no cloud account",
+		Long: `Publishes the files' messages, runs the template's own pipeline on local services
+until all are written, and prints a summary. Another run on the same folder
+continues the same tables.
+
+A FILE is JSON Lines, a JSON array or pretty-printed objects, and may be gzipped;
+"-" is standard input. A broken line becomes one dead letter, which is no failure.`,
+		Example: `  driftsink local examples/orders.jsonl
+  driftsink local --config examples/config.json --write-method FILE_LOADS examples/orders.jsonl
+  echo '{"user": {"id": 1}}' | driftsink local -`,
+		Args: fileArgs,
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			size, filesErr := input.Check(paths)
+			if filesErr != nil {
+				filesErr = usageError{filesErr}
+			}
+			if o.Config, err = runConfig(cmd.Context(), location, o.Dir); err == nil {
+				err = checkLocalHashKey(cmd.Context(), o.Config)
+			}
+			if err := errors.Join(filesErr, err); err != nil {
+				return err
+			}
+			return local(cmd, o, method, paths, size)
+		},
+	}
+	dirFlag(cmd, &o.Dir)
+	configFlag(cmd, &location, "the table is events")
+	methodFlag(cmd, &method)
+	faultsFlag(cmd, &o.FaultSeed)
+	return cmd
+}
+
+func checkLocalHashKey(ctx context.Context, cfg *config.Config) error {
+	if cfg.Hashes() && cfg.HashKey.Secret != "" {
+		return usagef(`hash_key.secret: there is no local Secret Manager; use a copy of the config with "hash_key": {"file": "PATH"}`)
+	}
+	_, err := cfg.ReadHashKey(ctx, nil)
+	return err
+}
+
+func local(cmd *cobra.Command, o emulator.Options, method sink.Method, paths []string, size int64) (err error) {
+	started := time.Now()
+	reading, release := interruptible(cmd, "Writing the messages that were already published.")
+	defer release()
+	services, err := startFolder(o)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, services.Close()) }()
+
+	feeder := newFeeder(services, o.Config.SampleSize)
+	logger := slog.Default()
+	pipeline.Init()
+	slog.SetDefault(logger) // Beam installs its own.
+	job := pipeline.Job{Config: o.Config, Method: method, TriggeringFrequency: localLoadPeriod}
+	running, err := pipeline.Start(cmd.Context(), job, pipeline.Options{
+		Endpoints: services.Endpoints(), Hurry: feeder.hurry, Published: feeder.published.Load,
+	})
+	if err != nil {
+		return err
+	}
+	stopProgress := showProgress(cmd.ErrOrStderr(), feeder, size)
+	feedErr, runErr := pump(reading, feeder, running, paths)
+	stopProgress()
+	if runErr != nil {
+		return fmt.Errorf("the pipeline failed: %w", runErr)
+	}
+
+	published := feeder.published.Load()
+	report := summary{dir: o.Dir, config: o.Config, published: published, totals: running.Totals(), took: time.Since(started)}
+	if feedErr == nil || published > 0 {
+		err = report.write(cmd.Context(), cmd.OutOrStdout(), services.BigQuery())
+	}
+	if errors.Is(feedErr, context.Canceled) {
+		feedErr = errors.New("interrupted")
+	}
+	if at := feeder.position.Load(); feedErr != nil && published > 0 {
+		feedErr = fmt.Errorf("%w\nwritten so far: %s, up to the one on line %d of %s", feedErr, count(published, "message"), at.line, at.file)
+	}
+	return errors.Join(feedErr, err)
+}
+
+// pump feeds until reading ends, and stops the pipeline once all that was
+// published is written. feedErr says why the input was not read to its end.
+func pump(reading context.Context, feeder *feeder, running *pipeline.Run, paths []string) (feedErr, runErr error) {
+	alive, died := context.WithCancel(context.WithoutCancel(reading))
+	reading, stopReading := context.WithCancel(reading)
+	ended := make(chan error, 1)
+	go func() {
+		ended <- running.Wait()
+		stopReading()
+		died()
+	}()
+	feedErr = feeder.feed(reading, paths)
+	if feeder.drain(alive) != nil {
+		return feedErr, errors.Join(errors.New("it ended before all messages were written"), <-ended)
+	}
+	running.Stop()
+	return feedErr, <-ended
+}
