@@ -77,17 +77,14 @@ func (c *Catalog) relation(t *Table, now time.Time, depth int) (googlesql.Relati
 		return googlesql.Relation{}, value.Refuse("Table %s does not have a schema.", t.Ref)
 	}
 	// A list that was never written is NULL in DuckDB, and empty in BigQuery.
-	var lists []string
-	for _, f := range t.Row.Fields {
-		if f.Type.Kind == value.Array {
-			lists = append(lists, fmt.Sprintf("coalesce(t.%s, []) AS %[1]s", value.QuoteName(f.Name)))
+	// Every column is named, since * REPLACE takes quadratic time.
+	cells := make([]string, len(t.Row.Fields))
+	for i, f := range t.Row.Fields {
+		if cells[i] = value.QuoteName(f.Name); f.Type.Kind == value.Array {
+			cells[i] = fmt.Sprintf("coalesce(%s, []) AS %[1]s", cells[i])
 		}
 	}
-	replace := ""
-	if len(lists) > 0 {
-		replace = " REPLACE (" + strings.Join(lists, ", ") + ")"
-	}
-	return googlesql.Relation{SQL: "SELECT *" + replace + " FROM store." + t.storage() + " AS t", Row: t.Row}, nil
+	return googlesql.Relation{SQL: "SELECT " + strings.Join(cells, ", ") + " FROM store." + t.storage(), Row: t.Row}, nil
 }
 
 // Count returns the number of a table's rows.

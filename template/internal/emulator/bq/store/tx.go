@@ -169,18 +169,23 @@ func (tx *Tx) Append(t *Table, rows []value.Row) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	// Only the columns in use cross into DuckDB.
-	first := t.Row.Fields[0]
-	positions, names := map[*value.Field]int{first: 0}, []string{first.Name}
+	// Only the columns in use cross into DuckDB, in the table's order.
+	positions := map[*value.Field]int{t.Row.Fields[0]: 0}
 	for _, row := range rows {
 		for _, c := range row {
-			if _, ok := positions[c.Field]; !ok {
-				positions[c.Field], names = len(names), append(names, c.Field.Name)
-			}
+			positions[c.Field] = 0
 		}
 	}
+	var names, quoted []string
+	for _, f := range t.Row.Fields {
+		if _, used := positions[f]; used {
+			positions[f], names, quoted = len(names), append(names, f.Name), append(quoted, value.QuoteName(f.Name))
+		}
+	}
+	insert := "INSERT INTO store." + t.storage() + " (" + strings.Join(quoted, ", ") + ") FROM appended_data"
 	err := tx.conn.Raw(func(conn any) error {
-		appender, err := duckdb.NewAppenderWithColumns(conn.(driver.Conn), "store", "main", t.storage(), names)
+		// NewAppenderWithColumns would take quadratic time in the number of columns.
+		appender, err := duckdb.NewTableAppender(conn.(driver.Conn), insert, "store", "main", t.storage(), names)
 		if err != nil {
 			return err
 		}
