@@ -11,7 +11,6 @@ import (
 
 	"github.com/driftsink/driftsink/template/internal/config"
 	"github.com/driftsink/driftsink/template/internal/gcp"
-	"github.com/driftsink/driftsink/template/internal/retry"
 	"github.com/driftsink/driftsink/template/internal/schema"
 )
 
@@ -168,11 +167,7 @@ func (c *Catalog) settle(ctx context.Context, e *entry, since time.Time) error {
 		return nil
 	}
 	if err := c.saveView(ctx, e); err != nil {
-		// Waiting cannot mend SQL that BigQuery refuses.
-		if retry.Classify(err) != retry.Invalid {
-			return err
-		}
-		logViewError(e, err)
+		return err
 	}
 	return e.open()
 }

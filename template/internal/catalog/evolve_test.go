@@ -196,7 +196,9 @@ func TestUsersTableKeepsEverything(t *testing.T) {
 }
 
 func TestUnfitTables(t *testing.T) {
-	with := func(fields ...*bq.TableFieldSchema) *bq.Table { return &bq.Table{Schema: &bq.TableSchema{Fields: fields}} }
+	with := func(fields ...*bq.TableFieldSchema) *bq.Table {
+		return &bq.Table{Schema: &bq.TableSchema{Fields: fields}}
+	}
 	plain := &bq.TableFieldSchema{Name: "a", Type: "STRING"}
 	view := &bq.Table{View: &bq.ViewDefinition{Query: "SELECT * FROM `p-one.d.other`", ForceSendFields: []string{"UseLegacySql"}}}
 	for name, c := range map[string]struct {

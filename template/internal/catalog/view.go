@@ -41,7 +41,8 @@ func (a api) ownView(ctx context.Context, table gcp.TableRef) (*bq.Table, error)
 	return view, nil
 }
 
-// saveView makes the view match the table, unless it is known to.
+// saveView makes the view match the table, unless it is known to. SQL that
+// BigQuery refuses is only logged, as holding up rows would not mend it.
 func (c *Catalog) saveView(ctx context.Context, e *entry) error {
 	if !e.viewDue() {
 		return nil
@@ -50,7 +51,15 @@ func (c *Catalog) saveView(ctx context.Context, e *entry) error {
 		return err
 	}
 	defer e.saving.release()
-	return persist(ctx, func() error { return c.syncView(ctx, e) })
+	err := persist(ctx, func() error { return c.syncView(ctx, e) })
+	if err == nil {
+		return nil
+	}
+	if class := retry.Classify(err); class == retry.Invalid || class == retry.TooLarge {
+		logViewError(e, err)
+		return nil
+	}
+	return err
 }
 
 // tendView is saveView for a caller that must not wait: it makes one attempt, unless another is under way.

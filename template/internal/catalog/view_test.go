@@ -35,6 +35,21 @@ func TestFailedViewIsSavedLater(t *testing.T) {
 	equal(t, "type in the view", w.get("events_view").Schema.Fields[0].Type, "FLOAT")
 }
 
+func TestRefusedSQLHoldsUpNoRows(t *testing.T) {
+	w := start(t, "")
+	w.evolve(w.catalog(), "", "a INTEGER")
+	w.intercept(func(r *http.Request) fate {
+		if onView(r) && r.Method == http.MethodPatch {
+			return refuseSQL
+		}
+		return pass
+	})
+	_, added := w.evolve(w.catalog(), "", "a FLOAT")
+	equal(t, "added", added, "a__float")
+	equal(t, "columns after a restart", names(w.table(w.catalog(), "").Fields()), "a "+metadataNames+" a__float")
+	equal(t, "attempts to save the view", w.count("PATCH", "/events_view "), 2)
+}
+
 func TestSlowJobCannotSaveAnOlderView(t *testing.T) {
 	w := start(t, "")
 	slow, quick := w.catalog(), w.catalog()

@@ -35,6 +35,7 @@ const (
 	loseReply
 	deny
 	throttle
+	refuseSQL
 )
 
 // world is a local BigQuery. Its catalogs go through a proxy; the test, as a user, does not.
@@ -81,6 +82,8 @@ func start(t *testing.T, keys string) *world {
 			reply.WriteHeader(http.StatusBadGateway)
 		case deny:
 			http.Error(reply, fmt.Sprintf(refusal, "accessDenied"), http.StatusForbidden)
+		case refuseSQL:
+			http.Error(reply, `{"error": {"code": 400, "message": "too complex", "errors": [{"reason": "invalidQuery"}]}}`, http.StatusBadRequest)
 		case throttle:
 			http.Error(reply, fmt.Sprintf(refusal, "rateLimitExceeded"), http.StatusForbidden)
 		}
