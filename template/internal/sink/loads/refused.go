@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"cloud.google.com/go/storage"
 	bq "google.golang.org/api/bigquery/v2"
 
 	"github.com/driftsink/driftsink/template/internal/retry"
@@ -168,7 +170,10 @@ func (r *refusals) scan(ctx context.Context, visit func(at position, n int, line
 			at.offset, n = at.offset+int64(len(line))+1, n+1
 			return err
 		})
-		if err != nil {
+		if n == 0 && errors.Is(err, storage.ErrObjectNotExist) {
+			// Waiting would not bring the file back, and would stop the table for good.
+			slog.ErrorContext(ctx, "a staged file was deleted by someone else, with any rows that its load refused", "file", f.URI)
+		} else if err != nil {
 			return err
 		}
 	}

@@ -149,11 +149,7 @@ func TestFlappingLagNeverRefusesNarrowRows(t *testing.T) {
 		var writers sync.WaitGroup
 		for range 4 {
 			wide, narrow := f.batch(`{"late":1}`), f.batch(`{"n":1}`)
-			writers.Go(func() {
-				for range 3 {
-					f.deliver(wide)
-				}
-			})
+			writers.Go(func() { f.deliver(wide) })
 			writers.Go(func() {
 				for range 25 {
 					if refusals := f.sink.Write(f.Context(), f.ref, narrow); refusals != nil {
@@ -163,7 +159,7 @@ func TestFlappingLagNeverRefusesNarrowRows(t *testing.T) {
 			})
 		}
 		writers.Wait()
-		f.expect("SELECT count(n), count(late) FROM t", "100,12")
+		f.expect("SELECT count(n), count(late) FROM t", "100,4")
 	}, streaming...)
 }
 

@@ -179,6 +179,16 @@ func TestFewRefusedRowsNeedNoScratchTable(t *testing.T) {
 	h.expectLoads(1)
 }
 
+func TestFileDeletedAfterItsLoadStopsNothing(t *testing.T) {
+	h := newHalves(t)
+	h.stagePoison(3, 8)
+	h.control(bq.Control{RefuseText: "poison"})
+	outcome := h.finish(0, loads.Done)
+	h.check(h.stager.Remove(t.Context(), h.files[:1]))
+	h.expectRefused(outcome, "2/0:invalid:8")
+	h.finish(0, loads.Done)
+}
+
 func TestManyRefusedRowsSurviveFaults(t *testing.T) {
 	h := newHalves(t)
 	h.stagePoison(0, 1, 2, 3, 5, 6, 11)

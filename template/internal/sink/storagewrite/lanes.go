@@ -18,6 +18,8 @@ const (
 	maxLanes = 4
 	// settleTime is how long a lane must have been accepted before its lag is taken to have stopped flapping.
 	settleTime = 5 * time.Minute
+	// maxProbeDoublings keeps probes about 3 seconds apart at most, which is what they add to a lag.
+	maxProbeDoublings = 5
 )
 
 // lane is a descriptor for the first width columns of a table, and the connections that carry it.
@@ -137,12 +139,16 @@ func (t *lanes) drop(unwanted func(*lane) bool) {
 
 // accept notes that BigQuery took a lane's descriptor.
 func (t *lanes) accept(l *lane, now time.Time) {
-	if !l.accepted.IsZero() || !slices.Contains(t.all, l) {
-		return
+	if l.accepted.IsZero() {
+		l.accepted = now
 	}
-	l.accepted = now
-	if t.ceiling.limits(l.table) && l.width > t.ceiling.width {
-		t.ceiling = nil
+	if c := t.ceiling; c != nil && l.width > c.width && c.limits(l.table) {
+		if slices.Contains(t.all, l) {
+			t.ceiling = nil
+		} else {
+			// Another request on the lane was refused: the lag is flapping, and the next probe may well pass.
+			c.probes, c.nextProbe = 0, now
+		}
 	}
 }
 
@@ -153,7 +159,7 @@ func (t *lanes) refuse(refused *lane, index int, err error, now time.Time) {
 	}
 	c := &ceiling{table: refused.table, width: index, err: err}
 	if t.ceiling.limits(refused.table) && t.ceiling.width == index {
-		c.probes = t.ceiling.probes + 1
+		c.probes = min(t.ceiling.probes+1, maxProbeDoublings)
 	}
 	c.nextProbe = now.Add(retry.Delay(retry.Transient, c.probes))
 	t.ceiling = c

@@ -102,8 +102,20 @@ func TestProbesAreSparing(t *testing.T) {
 			known.refuse(l, 1, errors.New("extra fields"), now)
 		}
 	}
-	if probes < 10 || probes > 20 {
-		t.Errorf("%d probes in a minute, want 10 to 20", probes)
+	if probes < 20 || probes > 45 {
+		t.Errorf("%d probes in a minute, want 20 to 45", probes)
+	}
+}
+
+func TestFlappingEndsTheBackOff(t *testing.T) {
+	var known lanes
+	now, table := time.Now(), tableOf(t, "a b")
+	probe, _ := known.choose(table, 2, true, now)
+	// Two writers shared the probe, and the one that was refused reports first.
+	known.refuse(probe, 1, errors.New("extra fields"), now)
+	known.accept(probe, now)
+	if next, err := known.choose(table, 2, true, now); err != nil || next == probe {
+		t.Errorf("got %v, want a new probe at once", err)
 	}
 }
 
