@@ -17,6 +17,7 @@ const (
 	stepRead   step = "read the table's schema"
 	stepWrite  step = "write to the table"
 	stepChange step = "change the table's schema"
+	stepRefit  step = "change the schema for waiting rows"
 	stepStage  step = "stage a file"
 	stepLoad   step = "load files"
 	stepLag    step = "get BigQuery to accept the new columns"
@@ -102,6 +103,15 @@ func (b *Breaker) pass(table string, s step) {
 			slog.Info("resumed: can "+string(s)+" again", "table", table, "stalled_for", time.Since(st.since).Round(time.Second))
 		}
 		b.remove(stallKey{table, s})
+	}
+}
+
+// extend keeps a stall, if there is one, from being forgotten while its retry is under way.
+func (b *Breaker) extend(table string, s step) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if st := b.stalls[stallKey{table, s}]; st != nil {
+		st.retryAt = time.Now()
 	}
 }
 

@@ -23,6 +23,10 @@ const (
 // that its schema does not depend on how many messages came at once. The rows
 // of the change log are written by the next Flush.
 func (w *Writer) Evolve(ctx context.Context, value string, items []Item) error {
+	return w.evolve(ctx, value, items, stepChange)
+}
+
+func (w *Writer) evolve(ctx context.Context, value string, items []Item, s step) error {
 	ctx, cancel := context.WithTimeout(ctx, evolveTimeout)
 	defer cancel()
 	items = slices.Clone(items)
@@ -40,11 +44,11 @@ func (w *Writer) Evolve(ctx context.Context, value string, items []Item) error {
 			w.logChange(table, name, addition)
 		}
 		if err != nil {
-			w.worker.Breaker.fail(name, stepChange, err, w.role == Holder, 0)
+			w.worker.Breaker.fail(name, s, err, w.role == Holder, 0)
 			return err
 		}
 	}
-	w.worker.Breaker.pass(name, stepChange)
+	w.worker.Breaker.pass(name, s)
 	return nil
 }
 
@@ -54,10 +58,10 @@ func (w *Writer) Missing(ctx context.Context, value string) (bool, error) {
 	defer cancel()
 	table, err := w.worker.Catalog.Refresh(ctx, value, staleAfter)
 	if err != nil {
-		w.worker.Breaker.fail(w.worker.TableName(value), stepChange, err, true, 0)
+		w.worker.Breaker.fail(w.worker.TableName(value), stepRead, err, false, 0)
 		return false, err
 	}
-	w.worker.Breaker.pass(w.worker.TableName(value), stepChange)
+	w.worker.Breaker.pass(w.worker.TableName(value), stepRead)
 	return table.Missing, nil
 }
 

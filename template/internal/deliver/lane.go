@@ -142,19 +142,20 @@ func (w *Writer) send(ctx context.Context, l *lane) (result sent) {
 	if len(l.rows) > 0 {
 		w.report(l, causes, len(result.refusals))
 	}
-	if len(result.refusals) == 0 && (!l.needsChange || w.role != Reader) {
-		return result
+	if w.role == Holder && !l.needsChange && l.target != nil {
+		w.worker.Breaker.pass(l.table, stepRefit)
 	}
 	// Another worker or a user may have changed the table. Even a denied
 	// write can mean that: the Write API says so of a deleted table.
-	maxAge, timeout := staleAfter, probeTimeout
-	if causes[sink.Invalid] != nil {
-		maxAge, timeout = 0, readTimeout
+	switch {
+	case causes[sink.Invalid] != nil:
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		fresh, err := w.worker.Catalog.Refresh(ctx, l.value, 0)
+		result.blame = err == nil && fresh.Keeps(l.target.Table)
+	case len(result.refusals) > 0 || l.needsChange && w.role == Reader:
+		w.worker.refreshSoon(l.value, l.target)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	fresh, err := w.worker.Catalog.Refresh(ctx, l.value, maxAge)
-	result.blame = err == nil && fresh.Keeps(l.target.Table)
 	return result
 }
 

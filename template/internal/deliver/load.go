@@ -116,9 +116,8 @@ func (l *Load) Poll(ctx context.Context, staged []Staged, attempt int, hand func
 			_, _ = l.fresh(ctx) // Lets the writers know sooner; the next load reads it again.
 		}
 	case loads.Running:
-		if attempt == 0 {
-			l.worker.Breaker.pass(l.table, stepLoad)
-		}
+		// BigQuery answers, but a stall ends only with a load that is done.
+		l.worker.Breaker.extend(l.table, stepLoad)
 	}
 	return outcome, nil
 }

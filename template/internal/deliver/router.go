@@ -2,7 +2,6 @@ package deliver
 
 import (
 	"iter"
-	"slices"
 
 	"github.com/driftsink/driftsink/template/internal/config"
 	"github.com/driftsink/driftsink/template/internal/message"
@@ -18,7 +17,6 @@ const maxRouteValue = 16 << 10
 type Router struct {
 	attribute string
 	field     message.Pattern
-	hidden    bool // the field is hashed, and so must the table's name be
 	rules     schema.Rules
 	overrides map[string]*schema.Rules
 	redactor  *message.Redactor
@@ -37,8 +35,6 @@ func NewRouter(cfg *config.Config, hashKey []byte) *Router {
 	}
 	if cfg.Routing.Field != "" {
 		r.field, _ = message.ParsePattern(cfg.Routing.Field)
-		path, _ := r.field.Path()
-		r.hidden = slices.ContainsFunc(r.rules.Hash, func(p message.Pattern) bool { return p.Covers(path) })
 	}
 	return r
 }
@@ -64,12 +60,9 @@ func (r *Router) ByAttribute(m *message.Message) string {
 // Route returns an object's routing value, and the object as it may be
 // stored. That lasts until the next call.
 func (r *Router) Route(m *message.Message, object []byte) (value string, redacted []byte) {
-	switch {
-	case r.hidden:
-		value = r.lookup(r.redactor.Apply(object, r.rules.Drop, r.rules.Hash))
-	case r.field != nil:
+	if r.field != nil {
 		value = r.lookup(object)
-	default:
+	} else {
 		value = r.ByAttribute(m)
 	}
 	rules := r.rulesOf(value)

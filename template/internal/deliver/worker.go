@@ -45,6 +45,7 @@ type target struct {
 	*row.Target
 	// neededSince is when a row first needed a change to this schema, in Unix seconds.
 	neededSince atomic.Int64
+	refreshing  atomic.Bool
 }
 
 // NewWorker prepares to write by a method. Its only call to a service reads the hash key.
@@ -108,6 +109,19 @@ func (w *Worker) target(table *schema.Table, format row.Format) *target {
 	t := &target{Target: row.NewTarget(table, format)}
 	w.targets.Store(key, t)
 	return t
+}
+
+// refreshSoon reads a table again for the batches to come, without holding up this one.
+func (w *Worker) refreshSoon(value string, t *target) {
+	if !t.refreshing.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer t.refreshing.Store(false)
+		ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+		defer cancel()
+		_, _ = w.Catalog.Refresh(ctx, value, staleAfter) // The next refusal tries again.
+	}()
 }
 
 // overdue notes that rows need a change, and reports whether they have for longer than patience.

@@ -52,6 +52,7 @@ type Writer struct {
 	left        []*Leftover
 	files       staging
 	counts      Counts
+	divert      func(Item) // takes the dead letters, if set
 }
 
 // entry is an item whose rows are under way.
@@ -206,7 +207,7 @@ func (w *Writer) Write(ctx context.Context, items []Item) []Leftover {
 		return o.Why == NeedsChange
 	})
 	for value, items := range byLane {
-		if err := w.Evolve(ctx, value, items); err == nil {
+		if err := w.evolve(ctx, value, items, stepRefit); err == nil {
 			needy = append(needy, items...)
 			continue
 		}
