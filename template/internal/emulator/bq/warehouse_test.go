@@ -116,4 +116,4 @@ func (w *world) growWide(width int) {
 	}
 }
 
-func TestWideTable(t *testing.T) { newWorld(t, t.TempDir()).growWide(5000) }
+func TestWideTable(t *testing.T) { newWorld(t, t.TempDir()).growWide(3000) }

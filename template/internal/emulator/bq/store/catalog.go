@@ -107,7 +107,7 @@ func (s *Store) load(readOnly bool) error {
 			return fmt.Errorf("reading its catalog: %w", err)
 		}
 	}
-	s.catalog.Store(c)
+	s.publish(c)
 	return rows.Err()
 }
 

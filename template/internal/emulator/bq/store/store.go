@@ -23,6 +23,11 @@ const (
 	// FileName is the database file inside the folder.
 	FileName      = "bigquery.duckdb"
 	formatVersion = "1"
+
+	// Memory for DuckDB, in KiB. Without a folder it has nowhere to spill to.
+	baseMemory    = 512 << 10
+	inMemoryLimit = 4 << 20
+	columnMemory  = 96
 )
 
 var (
@@ -107,25 +112,38 @@ func (s *Store) claim(dir string, readOnly bool) error {
 
 func (s *Store) attach(readOnly bool) error {
 	// DuckDB gives every column a block or two, so wide tables need small blocks.
-	file, options, spill := ":memory:", "BLOCK_SIZE 16384", ""
+	// NULLs take room until their row group is compressed, so groups are small too.
+	file, options, spill := ":memory:", "BLOCK_SIZE 16384, ROW_GROUP_SIZE 8192", ""
 	if s.path != "" {
 		file, spill = s.path, s.path+".tmp"
 	}
 	if readOnly {
 		options = "READ_ONLY"
 	}
-	limit := "640MB"
-	if spill == "" {
-		limit = "4GB"
-	}
 	// Users' SQL runs on this database, so it is shut off from files last.
 	_, err := s.db.ExecContext(context.Background(), fmt.Sprintf(`
-		SET GLOBAL threads = %d; SET GLOBAL memory_limit = '%s'; SET GLOBAL temp_directory = %s;
+		SET GLOBAL threads = %d; SET GLOBAL write_buffer_row_group_count = 1; SET GLOBAL temp_directory = %s;
 		SET GLOBAL checkpoint_threshold = '32MB'; SET GLOBAL TimeZone = 'UTC';
 		ATTACH %s AS store (TYPE duckdb, %s);
-		SET GLOBAL enable_external_access = false; SET GLOBAL lock_configuration = true`,
-		min(runtime.GOMAXPROCS(0), 2), limit, value.QuoteText(spill), value.QuoteText(file), options))
+		SET GLOBAL enable_external_access = false`,
+		min(runtime.GOMAXPROCS(0), 2), value.QuoteText(spill), value.QuoteText(file), options))
 	return err
+}
+
+// publish makes c the catalog, and gives DuckDB the memory that its columns pin.
+func (s *Store) publish(c *Catalog) {
+	s.catalog.Store(c)
+	limit := baseMemory
+	if s.path == "" {
+		limit = inMemoryLimit
+	}
+	for _, t := range c.tables {
+		if t.Meta.View == nil {
+			limit += len(t.Row.Fields) * columnMemory
+		}
+	}
+	// This fails only if a lower limit cannot be met, and then the old one stays.
+	_, _ = s.db.ExecContext(context.Background(), fmt.Sprintf("SET GLOBAL memory_limit = '%dKiB'", limit))
 }
 
 // Close writes everything out and releases the folder. It may be called twice.
@@ -179,7 +197,7 @@ func (s *Store) Change(ctx context.Context, change func(*Tx) error) error {
 	if err := s.transact(ctx, next, change); err != nil {
 		return err
 	}
-	s.catalog.Store(next)
+	s.publish(next)
 	return nil
 }
 

@@ -85,9 +85,17 @@ func (tx *Tx) PutTable(t *Table) error {
 	return tx.save(t.Ref, sql.Null[int]{V: t.number, Valid: true}, t.Meta)
 }
 
-// maxAlters is the number of new columns past which copying the table is
-// quicker, since every ALTER takes time in proportion to the table's width.
-const maxAlters = 8
+// worthAltering weighs adding columns one by one against copying the table.
+// Each ALTER takes time and memory in proportion to the table's width, and a
+// copy takes time in proportion to its width and its rows.
+func (tx *Tx) worthAltering(t *Table, added int) bool {
+	const always, never, rowsPerAlter = 8, 128, 50
+	if added <= always || added > never {
+		return added <= always
+	}
+	rows, err := tx.Count(t)
+	return err == nil && rows >= int64(added*rowsPerAlter)
+}
 
 func (tx *Tx) reshape(old, t *Table) error {
 	var columns, added, names, kept []string
@@ -107,7 +115,7 @@ func (tx *Tx) reshape(old, t *Table) error {
 		// BigQuery allows a table with no columns; DuckDB does not.
 		return nil
 	}
-	if len(kept) > 0 && same && len(kept) == len(old.Row.Fields) && len(added) <= maxAlters {
+	if len(kept) > 0 && same && len(kept) == len(old.Row.Fields) && tx.worthAltering(old, len(added)) {
 		t.number = old.number
 		for _, column := range added {
 			if err := tx.exec("ALTER TABLE store." + t.storage() + " ADD COLUMN " + column); err != nil {
