@@ -20,6 +20,8 @@ var commands = []func() *cobra.Command{
 	newSchema,
 	newValidate,
 	newEmulate,
+	newPlan,
+	newReplay,
 	newConsolidate,
 }
 

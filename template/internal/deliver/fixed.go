@@ -20,6 +20,10 @@ func (w *Writer) fixedTable(kind Kind) gcp.TableRef {
 }
 
 func (w *Writer) addFixed(it Item) {
+	if it.Kind == KindLetter && w.divert != nil {
+		w.divert(it)
+		return
+	}
 	w.fixed = append(w.fixed, it)
 	w.bytes += it.Size()
 	_, stalled := w.worker.Breaker.Backoff(w.fixedTable(it.Kind).Table)

@@ -1,0 +1,177 @@
+package plan
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	bq "google.golang.org/api/bigquery/v2"
+
+	"github.com/driftsink/driftsink/template/internal/catalog"
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/route"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// maxSchemaFile is several times BigQuery's 10,000 columns with full descriptions.
+const maxSchemaFile = 64 << 20
+
+// Present is the tables before the messages.
+type Present interface {
+	// Table returns a table, which is Missing if it does not exist.
+	Table(ctx context.Context, ref gcp.TableRef, rules schema.Rules) (*schema.Table, error)
+	// Routed returns the tables that routing could name, and whether each counts towards max_tables.
+	Routed(ctx context.Context, cfg *config.Config) (map[string]bool, error)
+}
+
+// Online is the tables in BigQuery, which it only reads.
+type Online struct{ Clients *gcp.Clients }
+
+// Table implements Present.
+func (o Online) Table(ctx context.Context, ref gcp.TableRef, rules schema.Rules) (*schema.Table, error) {
+	_, table, err := catalog.Inspect(ctx, o.Clients, ref, rules)
+	return table, err
+}
+
+// Routed implements Present.
+func (o Online) Routed(ctx context.Context, cfg *config.Config) (map[string]bool, error) {
+	service, err := o.Clients.BigQuery()
+	if err != nil {
+		return nil, err
+	}
+	target, listed := cfg.BigQuery, map[string]bool{}
+	err = retry.Do(ctx, 3, func(ctx context.Context) error {
+		return service.Tables.List(target.ProjectID, target.DatasetID).MaxResults(1000).Pages(ctx, func(page *bq.TableList) error {
+			for _, t := range page.Tables {
+				name, ours := t.TableReference.TableId, t.Labels[catalog.RouteLabel] == route.Label(target.TableID)
+				if ours || strings.HasPrefix(name, target.TableID+"_") {
+					listed[name] = ours
+				}
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the tables of %s:%s: %w", target.ProjectID, target.DatasetID, err)
+	}
+	return listed, nil
+}
+
+// Files is schemas that were saved, by the names of their tables.
+type Files map[string]*Saved
+
+// Table implements Present.
+func (f Files) Table(_ context.Context, ref gcp.TableRef, rules schema.Rules) (*schema.Table, error) {
+	saved := f[ref.Table]
+	switch {
+	case saved == nil:
+		return schema.NewMissing(ref.Table, rules), nil
+	case saved.Name == "":
+		return laidOut(ref.Table, saved.fields, rules)
+	}
+	return schema.NewTable(ref.Table, saved.fields, saved.partition, rules)
+}
+
+// Routed implements Present.
+func (f Files) Routed(_ context.Context, cfg *config.Config) (map[string]bool, error) {
+	listed := map[string]bool{}
+	for name := range f {
+		listed[name] = name != cfg.BigQuery.TableID
+	}
+	return listed, nil
+}
+
+// laidOut returns a table that is partitioned as the config says.
+func laidOut(name string, fields []*bq.TableFieldSchema, rules schema.Rules) (*schema.Table, error) {
+	table, err := schema.NewTable(name, fields, schema.PublishTime, rules)
+	if err != nil || rules.Layout.Partition == nil {
+		return table, err
+	}
+	if c := table.ColumnAt(rules.Layout.Partition); c != nil {
+		return schema.NewTable(name, fields, c.Name, rules)
+	}
+	return table, nil
+}
+
+// Saved is a table's schema from a file.
+type Saved struct {
+	// Name is the table's name. It is empty for a file that has only the fields.
+	Name      string
+	fields    []*bq.TableFieldSchema
+	partition string
+}
+
+// ReadSchema reads the output of "bq show --schema" or "bq show --format=json".
+func ReadSchema(path string) (*Saved, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the schema: %w", err)
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(file, maxSchemaFile), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	if err != nil {
+		return nil, fmt.Errorf("read the schema: %w", err)
+	}
+	saved, err := parseSchema(text)
+	if err != nil {
+		return nil, fmt.Errorf(`schema %s: %w; want the output of "bq show --schema" or "bq show --format=json"`, path, err)
+	}
+	return saved, nil
+}
+
+func parseSchema(text []byte) (*Saved, error) {
+	saved := &Saved{}
+	if message.At(text, message.SkipSpace(text, 0)) == '[' {
+		if err := json.Unmarshal(text, &saved.fields); err != nil {
+			return nil, err
+		}
+		return saved, checkFields(saved.fields)
+	}
+	var table struct {
+		Type             string
+		TableReference   struct{ TableID string }
+		Schema           *bq.TableSchema
+		TimePartitioning struct{ Field string }
+	}
+	if err := json.Unmarshal(text, &table); err != nil {
+		return nil, err
+	}
+	if table.Type != "" && table.Type != "TABLE" {
+		return nil, fmt.Errorf("it describes a %s, not a table", table.Type)
+	}
+	if table.Schema == nil {
+		return nil, errors.New(`it has no "schema"`)
+	}
+	return &Saved{table.TableReference.TableID, table.Schema.Fields, table.TimePartitioning.Field}, checkFields(table.Schema.Fields)
+}
+
+func checkFields(fields []*bq.TableFieldSchema) error {
+	names := map[string]bool{}
+	for i, field := range fields {
+		if field == nil || field.Name == "" || field.Type == "" {
+			return fmt.Errorf(`field %d lacks a "name" or a "type"`, i+1)
+		}
+		if schema.ParseKind(field.Type) == schema.Other && !strings.EqualFold(field.Type, "RANGE") {
+			return fmt.Errorf("field %q has the unknown type %q", field.Name, field.Type)
+		}
+		switch strings.ToUpper(field.Mode) {
+		case "", "NULLABLE", "REQUIRED", "REPEATED":
+		default:
+			return fmt.Errorf("field %q has the unknown mode %q", field.Name, field.Mode)
+		}
+		if names[message.Fold(field.Name)] {
+			return fmt.Errorf("field %q comes twice", field.Name)
+		}
+		names[message.Fold(field.Name)] = true
+	}
+	return nil
+}

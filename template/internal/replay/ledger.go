@@ -1,0 +1,129 @@
+package replay
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"cloud.google.com/go/bigquery"
+
+	"github.com/driftsink/driftsink/template/internal/catalog"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/row"
+	"github.com/driftsink/driftsink/template/internal/sink"
+	"github.com/driftsink/driftsink/template/internal/sink/inserts"
+)
+
+// ErrUnrecorded means that rows are in their tables but not in the ledger.
+var ErrUnrecorded = errors.New("rows were written but are not in the ledger, so the next run will write them again")
+
+// whole is the index that stands for all rows of a message.
+const whole = -1
+
+type rowKey struct {
+	id    string
+	index int64
+}
+
+// rowSet holds rows by what identifies them in a table, whichever dead letter they came from.
+type rowSet map[rowKey]struct{}
+
+func (s rowSet) add(id string, index int64) { s[rowKey{id, index}] = struct{}{} }
+
+func (s rowSet) has(id string, index int64) bool {
+	_, all := s[rowKey{id, whole}]
+	_, one := s[rowKey{id, index}]
+	return all || one
+}
+
+func readLedger(ctx context.Context, clients *gcp.Clients, ref gcp.TableRef) (rowSet, error) {
+	set := rowSet{}
+	t, err := openTable(ctx, clients, ref)
+	if t == nil {
+		return set, err
+	}
+	type entry struct {
+		MessageID    string
+		MessageIndex bigquery.NullInt64
+	}
+	sql := "SELECT messageId, messageIndex FROM " + t.name() + " WHERE messageId IS NOT NULL"
+	return set, eachRow(ctx, t, sql, nil, func(e *entry) error {
+		if !e.MessageIndex.Valid {
+			e.MessageIndex.Int64 = whole
+		}
+		set.add(e.MessageID, e.MessageIndex.Int64)
+		return nil
+	})
+}
+
+// ledger appends to the ledger table, by streaming inserts.
+type ledger struct {
+	ref     gcp.TableRef
+	catalog *catalog.Catalog
+	sink    sink.Sink
+	runID   string
+	batch   row.Batch
+}
+
+type ledgerRow struct {
+	Time         time.Time `json:"replayTime"`
+	RunID        string    `json:"runId"`
+	MessageID    string    `json:"messageId"`
+	MessageIndex *int64    `json:"messageIndex,omitempty"`
+	TargetTable  string    `json:"targetTable"`
+	Reason       string    `json:"reason"`
+	LetterTime   time.Time `json:"deadLetterTime"`
+}
+
+func openLedger(ctx context.Context, clients *gcp.Clients, c *catalog.Catalog, ref gcp.TableRef) (*ledger, error) {
+	if err := c.EnsureFixed(ctx, ref); err != nil {
+		return nil, err
+	}
+	s, err := inserts.New(clients)
+	return &ledger{ref: ref, catalog: c, sink: s, runID: rand.Text()}, err
+}
+
+// note gathers an entry for the next flush.
+func (l *ledger) note(id string, index int64, from origin) {
+	entry := ledgerRow{time.Now().UTC().Truncate(time.Microsecond), l.runID, id, &index, from.table, from.reason, from.time.UTC()}
+	if index == whole {
+		entry.MessageIndex = nil
+	}
+	object, _ := json.Marshal(entry) // BigQuery's times are within JSON's years.
+	l.batch.Add(fmt.Appendf(nil, `{"json":%s},`, object), 0)
+}
+
+// flush does not give up until a while after ctx ends: the rows are in their tables already.
+func (l *ledger) flush(ctx context.Context) error {
+	ctx, release := outlasting(ctx)
+	defer release()
+	for attempt := 0; l.batch.Len() > 0; attempt++ {
+		var again row.Batch
+		var last sink.Refusal
+		for _, last = range l.sink.Write(ctx, l.ref, &l.batch) {
+			if last.Verdict == sink.Invalid || last.Verdict == sink.TooLarge {
+				return fmt.Errorf("%w: %s refuses them: %w", ErrUnrecorded, l.ref, last.Err)
+			}
+			again.Add(l.batch.Row(last.Row), 0)
+		}
+		if l.batch = again; again.Len() == 0 {
+			break
+		}
+		if last.Verdict == sink.Stale {
+			// The table may only be new, or it may have been deleted.
+			last.Err = errors.Join(last.Err, l.catalog.EnsureFixed(ctx, l.ref))
+		}
+		if attempt%8 == 3 {
+			slog.Warn("stalled: cannot write to the ledger; backing off", "table", l.ref.String(), "error", last.Err.Error())
+		}
+		if retry.Sleep(ctx, retry.Delay(retry.Classify(last.Err), attempt)) != nil {
+			return fmt.Errorf("%w: write %d entries to %s: %w", ErrUnrecorded, again.Len(), l.ref, last.Err)
+		}
+	}
+	return nil
+}

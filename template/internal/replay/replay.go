@@ -1,0 +1,170 @@
+// Package replay takes dead letters to their tables again, through the job's
+// own fitting and sinks, and keeps a ledger of the rows that got in. It never
+// touches Pub/Sub, and never adds to or changes the dead letters.
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/deliver"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/sink"
+)
+
+// Options say which dead letters to replay, and how.
+type Options struct {
+	Filter
+	Method sink.Method
+	// Rate is the most dead letters sent in a second; zero is no limit.
+	Rate float64
+	// DryRun only reads.
+	DryRun bool
+}
+
+// Result is what a run did. It is also valid along with an error.
+type Result struct {
+	// Selected counts the dead letters read. Before is those whose rows the
+	// ledger had, and Duplicates those whose rows another of this run stood for.
+	Selected, Before, Duplicates int64
+	// Rows counts the rows written, by table. In a dry run it is the rows that would be sent, by targetTable.
+	Rows map[string]int64
+	// Columns counts the columns added.
+	Columns int
+	// Dead is the dead letters with a row that still does not fit, by its present reason.
+	Dead Tally
+	// Unusable is those that could not be tried.
+	Unusable Tally
+}
+
+// Tally counts dead letters by cause, and keeps one example of each.
+type Tally struct {
+	Counts   map[string]int64
+	Examples map[string]string
+}
+
+func (t *Tally) add(cause, id, detail string) {
+	if t.Counts == nil {
+		t.Counts, t.Examples = map[string]int64{}, map[string]string{}
+	}
+	if t.Counts[cause]++; t.Counts[cause] == 1 {
+		t.Examples[cause] = fmt.Sprintf("message %s: %s", id, detail)
+	}
+}
+
+// run is the state of one replay.
+type run struct {
+	options Options
+	clients *gcp.Clients
+	config  *config.Config
+	result  Result
+
+	// before has the rows of the ledger, and taken those that this run has tried.
+	before, taken rowSet
+	batch         batch
+	limiter       *rate.Limiter
+	router        *deliver.Router
+
+	// These are nil in a dry run.
+	worker *deliver.Worker
+	writer *deliver.Writer
+	ledger *ledger
+}
+
+// Run replays until all selected dead letters are tried, waiting out any
+// outage. When ctx ends, it first records in the ledger what got in.
+func Run(ctx context.Context, clients *gcp.Clients, cfg *config.Config, o Options) (Result, error) {
+	r := &run{
+		options: o, clients: clients, config: cfg, result: Result{Rows: map[string]int64{}},
+		taken: rowSet{}, limiter: rate.NewLimiter(rate.Inf, 1), router: plainRouter(cfg),
+	}
+	if o.Rate > 0 && !o.DryRun {
+		r.limiter = rate.NewLimiter(rate.Limit(o.Rate), 1+int(o.Rate/100))
+	}
+	err := r.replay(ctx)
+	if r.worker != nil {
+		err = errors.Join(err, r.worker.Close())
+	}
+	return r.result, err
+}
+
+func (r *run) replay(ctx context.Context) error {
+	letters, err := openTable(ctx, r.clients, r.config.DeadLetters())
+	if err != nil {
+		return err
+	}
+	if letters == nil {
+		return fmt.Errorf("the dead-letter table %s does not exist: give the config of the job that wrote the dead letters", r.config.DeadLetters())
+	}
+	if r.before, err = readLedger(ctx, r.clients, r.config.Ledger()); err != nil {
+		return err
+	}
+	if !r.options.DryRun {
+		if err := r.prepare(ctx); err != nil {
+			return err
+		}
+	}
+	err = eachLetter(ctx, letters, r.options.Filter, r.config.BigQuery.TableID, func(l *letter) error {
+		r.result.Selected++
+		if err := r.take(ctx, l); err != nil || !r.full() {
+			return err
+		}
+		return r.send(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return r.send(ctx)
+}
+
+// prepare makes the ledger before any row is written, so that a missing permission shows in time.
+func (r *run) prepare(ctx context.Context) (err error) {
+	if r.worker, err = deliver.NewWorker(ctx, r.clients, r.config, r.options.Method); err != nil {
+		return err
+	}
+	if err := r.worker.Catalog.Prepare(ctx); err != nil {
+		return err
+	}
+	r.writer = r.worker.NewWriter(deliver.Direct, r.options.Method)
+	r.writer.DivertLetters(r.batch.died)
+	r.ledger, err = openLedger(ctx, r.clients, r.worker.Catalog, r.config.Ledger())
+	return err
+}
+
+// persist repeats a call through an outage, until ctx ends. Other errors are final.
+func persist(ctx context.Context, what string, call func(context.Context) error) error {
+	for attempt := 0; ; attempt++ {
+		err := retry.Do(ctx, 1, call)
+		class := retry.Classify(err)
+		if err == nil || class != retry.Transient && class != retry.RateLimit {
+			return err
+		}
+		if attempt%8 == 3 {
+			slog.Warn("stalled: cannot "+what+"; backing off", "error", err.Error())
+		}
+		if err := retry.Sleep(ctx, retry.Delay(class, attempt)); err != nil {
+			return err
+		}
+	}
+}
+
+// grace is how long a write that is under way may go on after the run was told to stop.
+const grace = 30 * time.Second
+
+// outlasting returns a context that ends a while after ctx. Giving up on a
+// write at once would leave it unknown whether its rows got in.
+func outlasting(ctx context.Context) (context.Context, func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		_ = retry.Sleep(longer, grace)
+		cancel()
+	})
+	return longer, func() { stop(); cancel() }
+}
