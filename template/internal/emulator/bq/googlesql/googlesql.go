@@ -179,7 +179,7 @@ func (t *translator) insert(target string, columns []string, q *query) Relation 
 func storable(sql string, f *value.Field) string {
 	bad, why := sql+" IS NULL", "Required field "+f.Name+" cannot be null"
 	if f.Type.Kind == value.Array {
-		bad, why = "len("+sql+") > list_count("+sql+")", "Array cannot have a null element; error in writing field "+f.Name
+		bad, why = "len("+sql+") > list_aggregate("+sql+", 'count')", "Array cannot have a null element; error in writing field "+f.Name
 	} else if !f.Required {
 		return sql
 	}
