@@ -3,6 +3,7 @@ package message
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"iter"
 	"unicode/utf16"
@@ -126,9 +127,20 @@ func inflate(data []byte, limit int) ([]byte, error) {
 	}
 	// The trailer gives the size, if it is honest; deflate gains 1,032 times at most.
 	size := min(int(binary.LittleEndian.Uint32(data[len(data)-4:])), limit, 1032*len(data))
-	text := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	_, err = text.ReadFrom(io.LimitReader(reader, int64(limit)))
-	return text.Bytes(), err
+	text := make([]byte, 0, min(size+bytes.MinRead, limit))
+	for err == nil && len(text) < limit {
+		if len(text) == cap(text) {
+			// Growing in few steps, and never past the limit, keeps a bomb cheap.
+			text = append(make([]byte, 0, min(4*len(text), limit)), text...)
+		}
+		var n int
+		n, err = reader.Read(text[len(text):cap(text)])
+		text = text[:len(text)+n]
+	}
+	if errors.Is(err, io.EOF) {
+		return text, nil
+	}
+	return text, err
 }
 
 func validPrefix(data []byte) int {

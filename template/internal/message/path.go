@@ -6,6 +6,9 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/language"
 )
 
 // Path is the keys that lead from the top of an object to a value.
@@ -163,10 +166,9 @@ func (p Pattern) Covers(path Path) bool {
 
 // Fold returns the form that all spellings of a key or path share.
 func Fold(text string) string {
-	return strings.Map(func(r rune) rune {
-		if r == 'İ' { // Its lower case is two characters, not "i".
-			return r
-		}
-		return unicode.ToLower(r)
-	}, text)
+	// The lower case of İ is two characters, and that of Σ depends on its place in the word.
+	if strings.Contains(text, "İ") || strings.Contains(text, "Σ") {
+		return cases.Lower(language.Und).String(text)
+	}
+	return strings.ToLower(text)
 }

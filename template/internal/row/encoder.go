@@ -48,7 +48,7 @@ func (o Outcome) Appended() bool { return !o.NeedsChange && o.Fault == nil }
 // that fits the table's columns, without a pass to validate it first. For any
 // other message it does nothing and returns false.
 func (e *Encoder) AppendMessage(b *Batch, t *Target, m *message.Message) bool {
-	return len(m.Data) > 0 && m.Data[0] == '{' && utf8.Valid(m.Data) && e.quick(b, t, m, 0, m.Data)
+	return message.At(m.Data, 0) == '{' && len(m.Data) <= message.MaxInflated && utf8.Valid(m.Data) && e.quick(b, t, m, 0, m.Data)
 }
 
 // Append fits an object that message.Decode accepted, at this index of m, and appends its row.

@@ -68,6 +68,10 @@ func (f *flattener) leaf(i int) int {
 	v, _ := message.Scan(f.compact, i, 1)
 	if !v.Empty() {
 		f.cost += leafCost + len(f.text) + 16*len(f.path)
+		if n := len(f.leaves); n == cap(f.leaves) {
+			// append grows a large slice by a quarter, and would copy it many times.
+			f.leaves, f.values = slices.Grow(f.leaves, n), slices.Grow(f.values, n)
+		}
 		path := slices.Clone(f.path)
 		f.leaves = append(f.leaves, schema.Leaf{Path: path, Source: schema.SourceOf(path, f.text)})
 		f.values = append(f.values, v)

@@ -28,8 +28,8 @@ func (e *Encoder) general(b *Batch, t *Target, m *message.Message, index int, ob
 		return Outcome{Fault: fault}
 	}
 	t.Table.Resolve(e.flat.leaves)
-	f := fitting{target: t, dst: b.Data, width: t.metadataWidth, outcome: Outcome{NeedsChange: !t.ready()}}
-	if t.ready() {
+	f := fitting{target: t, dst: b.Data, width: t.metadataWidth, outcome: Outcome{NeedsChange: !t.ready}}
+	if t.ready {
 		f.dst = e.begin(f.dst, t, m, index)
 	}
 	for i := range e.flat.leaves {
@@ -83,11 +83,7 @@ func (e *Encoder) place(f *fitting, leaf *schema.Leaf, v message.Value) bool {
 
 // misplace deals with a value that fits no column, as the table's policy and limits say.
 func (e *Encoder) misplace(f *fitting, leaf *schema.Leaf, v message.Value) {
-	table := f.target.Table
-	policy := table.Rules.Policy
-	if table.Missing {
-		policy = schema.Evolve
-	}
+	table, policy := f.target.Table, f.target.policy()
 	switch {
 	case policy == schema.Reject:
 		if f.outcome.Fault == nil {

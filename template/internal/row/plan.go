@@ -19,12 +19,13 @@ func (e *Encoder) Plan(t *Target, objects iter.Seq2[string, []byte]) schema.Chan
 	)
 	for id, object := range objects {
 		e.trial.Reset()
-		needs := e.Append(&e.trial, t, &blank, 0, object).NeedsChange
+		// A frozen table may need its metadata columns, but gains nothing for a row.
+		needs := t.policy() != schema.Freeze && e.Append(&e.trial, t, &blank, 0, object).NeedsChange
 		if needy = append(needy, needs); needs {
 			planner.Discover(e.flat.leaves, id)
 		}
 	}
-	if !slices.Contains(needy, true) && t.ready() {
+	if !slices.Contains(needy, true) && t.ready {
 		return nil
 	}
 	next := 0

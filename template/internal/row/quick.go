@@ -15,7 +15,7 @@ type walk struct {
 // quick validates, fits and encodes UTF-8 text in one pass. It gives up on
 // anything but a single object whose values all fit columns without rivalry.
 func (e *Encoder) quick(b *Batch, t *Target, m *message.Message, index int, data []byte) bool {
-	if !t.ready() {
+	if !t.ready {
 		return false
 	}
 	e.use(t)
@@ -56,6 +56,10 @@ func (e *Encoder) object(dst, data []byte, i int, parent *node, level int) ([]by
 		// The commonest value is written here; a call would cost a tenth of the time.
 		end := -1
 		c := message.At(data, i)
+		if c <= ' ' {
+			i = message.SkipSpace(data, i)
+			c = message.At(data, i)
+		}
 		if c == '"' && n.cell.plain && n.cell.Kind == schema.String && tr.filled[n.index] != tr.row {
 			end = message.NextSpecial(data, i+1)
 		}

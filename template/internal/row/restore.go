@@ -2,8 +2,11 @@ package row
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/driftsink/driftsink/template/internal/message"
 	"github.com/driftsink/driftsink/template/internal/schema"
@@ -39,6 +42,8 @@ func Restore(table *schema.Table, line []byte) (m message.Message, index int, er
 			}
 		case c.Path == nil:
 			root.add(message.Path{name}, unquoteNumbers(c, v))
+		case c.First != c && c.Type.Kind == schema.String:
+			root.add(c.Path, unconvert(table, c, v))
 		default:
 			root.add(c.Path, unquoteNumbers(c, v))
 		}
@@ -70,9 +75,9 @@ type branch struct {
 
 func (b *branch) add(path message.Path, value []byte) {
 	for i, key := range path {
-		// A user's column has only its name for a path, which another column's path may be too.
-		for b.children[key] != nil && (i == len(path)-1 || b.children[key].value != nil) {
-			key += "_"
+		// A value and an object may be recorded under one spelling although their message had two.
+		for n := 1; b.children[key] != nil && (i == len(path)-1 || b.children[key].value != nil); n++ {
+			key = respell(path[i], n)
 		}
 		if b.children == nil {
 			b.children = map[string]*branch{}
@@ -85,10 +90,34 @@ func (b *branch) add(path message.Path, value []byte) {
 	b.value = value
 }
 
+// respell returns the nth other spelling of a key: each bit of n changes the
+// case of one letter. When the letters run out, underscores are added.
+func respell(key string, n int) string {
+	key = strings.Map(func(r rune) rune {
+		other := unicode.ToLower(r)
+		if other == r {
+			other = unicode.ToUpper(r)
+		}
+		if other == r || message.Fold(string(other)) != message.Fold(string(r)) {
+			return r
+		}
+		change := n&1 == 1
+		if n >>= 1; change {
+			return other
+		}
+		return r
+	}, key)
+	return key + strings.Repeat("_", n)
+}
+
 func (b *branch) addOverflow(quoted []byte) error {
-	entries, fault := message.Scan(message.AppendUnquoted(nil, quoted), 0, 0)
-	if fault != nil {
-		return fault
+	var text string
+	if err := json.Unmarshal(quoted, &text); err != nil {
+		return err
+	}
+	entries, fault := message.Scan([]byte(text), 0, 0)
+	if fault != nil || entries.Kind != message.Object {
+		return errors.New("it is not the text of a JSON object")
 	}
 	for key, v := range entries.Members {
 		path, err := message.ParsePath(string(message.AppendUnquoted(nil, key.Text)))

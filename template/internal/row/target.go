@@ -19,6 +19,8 @@ type Target struct {
 	id, index, published, attributes, overflow *cell
 	metadataWidth                              int
 	mandatory                                  []*schema.Column
+	// ready means that the table has its metadata columns, without which it takes no row.
+	ready bool
 	// trees holds *tree. An encoder borrows one for a row, so that there are
 	// about as many as cores, however many encoders there are.
 	trees sync.Pool
@@ -34,9 +36,10 @@ type cell struct {
 	plain bool
 }
 
-// NewTarget prepares a table. Unless it is Missing, it has its metadata columns.
+// NewTarget prepares a table. While it lacks a metadata column, every row needs a change.
 func NewTarget(table *schema.Table, format Format) *Target {
 	t := &Target{Table: table, format: format, cells: make([]cell, len(table.Columns))}
+	t.ready = len(table.MissingMetadata()) == 0
 	t.trees.New = func() any { return newTree(t) }
 	for i, c := range table.Columns {
 		t.cells[i] = newCell(c, format)
@@ -63,9 +66,12 @@ func (t *Target) named(name string) *cell {
 	return nil
 }
 
-// ready reports whether the table can take a row at all.
-func (t *Target) ready() bool {
-	return t.id != nil && t.index != nil && t.published != nil && t.overflow != nil
+// policy is the table's, except that a missing table is always created.
+func (t *Target) policy() schema.Policy {
+	if t.Table.Missing {
+		return schema.Evolve
+	}
+	return t.Table.Rules.Policy
 }
 
 func newCell(c *schema.Column, format Format) cell {

@@ -44,7 +44,7 @@ func newTree(t *Target) *tree {
 // full reports whether keys without columns have taken too much memory.
 func (t *tree) full() bool { return t.nodes > 4*len(t.filled)+4096 }
 
-// child finds the key at data[i] the slow way, and returns the index after its colon.
+// child finds the key at data[i] the slow way, and returns the index of its value.
 func (t *tree) child(parent *node, data []byte, i int, scratch *[]byte) (*node, int) {
 	quoted, value := message.ScanKey(data, i)
 	if value < 0 || value-i > maxKey {
@@ -58,8 +58,9 @@ func (t *tree) child(parent *node, data []byte, i int, scratch *[]byte) (*node, 
 		}
 		n = t.learn(parent, string(key))
 	}
-	if n.spelled != string(data[i:value]) {
-		n.spelled = string(data[i:value])
+	// Producers differ in the space after the colon, so that is no part of the spelling.
+	if spelled := data[i : message.SkipSpace(data, i+len(quoted.Text))+1]; n.spelled != string(spelled) {
+		n.spelled = string(spelled)
 	}
 	return n, value
 }

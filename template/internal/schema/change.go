@@ -34,7 +34,7 @@ func (c Change) Apply(t *Table) []*bq.TableFieldSchema {
 		}
 		i := slices.IndexFunc(fields, func(f *bq.TableFieldSchema) bool { return f.Name == added.First })
 		first := *fields[i]
-		if line(first.Description, SourceLine) != "" && line(first.Description, UpgradedLine) == "" {
+		if sourceIn(first.Description) != nil && line(first.Description, UpgradedLine) == "" {
 			first.Description = withLine(first.Description, UpgradedLine+"query "+ViewName(t.Name)+" to see all values.")
 			fields[i] = &first
 		}

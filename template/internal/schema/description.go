@@ -29,10 +29,10 @@ func SourceOf(path message.Path, text []byte) string {
 	if len(text) <= maxSource || len(text) <= utf8.UTFMax*maxSource && utf8.RuneCount(text) <= maxSource {
 		return string(text)
 	}
-	return cutSource(path, string(text), maxSource-100)
+	return cutSource(path, text, maxSource-100)
 }
 
-func cutSource(path message.Path, text string, room int) string {
+func cutSource(path message.Path, text []byte, room int) string {
 	cut := []byte{'$'}
 	for _, key := range path {
 		// An escape takes up to six characters.
@@ -48,10 +48,23 @@ func cutSource(path message.Path, text string, room int) string {
 	return string(cut) + ".cut_" + hash[8:] + "_" + hash[:8]
 }
 
+// sourceIn returns the path on a description's source line, or nil. A user's
+// own line such as "Source: the billing system" is not one.
+func sourceIn(description string) message.Path {
+	for text := range strings.Lines(description) {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(text), SourceLine); ok {
+			if path, err := message.ParsePath(rest); err == nil {
+				return path
+			}
+		}
+	}
+	return nil
+}
+
 // line returns what follows prefix on the first line of a description that starts with it.
 func line(description, prefix string) string {
 	for text := range strings.Lines(description) {
-		if rest, ok := strings.CutPrefix(text, prefix); ok {
+		if rest, ok := strings.CutPrefix(strings.TrimSpace(text), prefix); ok {
 			return strings.TrimSpace(rest)
 		}
 	}

@@ -128,6 +128,8 @@ type Leaf struct {
 	Source string // Source(Path)
 	// Family is set by Resolve. It is nil if the path has no column.
 	Family *Family
+
+	position int // among the leaves that a Planner has resolved, from 1
 }
 
 // Resolve finds the family of each leaf of one row. No two get the same.

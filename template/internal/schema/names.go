@@ -72,10 +72,10 @@ func (n names) claim(name, source string) string {
 	return free
 }
 
-func shortHash(text string) string { return longHash(text)[:8] }
+func shortHash(text string) string { return longHash([]byte(text))[:8] }
 
-func longHash(text string) string {
-	sum := sha256.Sum256([]byte(text))
+func longHash(text []byte) string {
+	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:12])
 }
 

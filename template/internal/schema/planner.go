@@ -20,9 +20,17 @@ const maxDrafts = 50_000
 type Planner struct {
 	table  *Table
 	index  index
-	drafts map[*Family]*draft
+	drafts map[draftKey]*draft
 	order  []*draft
 	eager  bool // the eager declarations have their drafts
+	leaves int  // how many Resolve has seen
+}
+
+// draftKey is a family and, if that is a user's column alone, one of the
+// paths that match it by name, as each gets siblings of its own.
+type draftKey struct {
+	family *Family
+	folded string
 }
 
 // draft is what a path may get: a first column, a sibling, or both.
@@ -33,12 +41,13 @@ type draft struct {
 	isNew     bool
 	need      Need // of the values that fit no column
 	messageID string
+	position  int // of the first leaf that needs the draft; zero if none does
 	added     Change
 }
 
 // NewPlanner returns a Planner for one change to a table.
 func NewPlanner(t *Table) *Planner {
-	return &Planner{table: t, index: t.index.clone(), drafts: map[*Family]*draft{}}
+	return &Planner{table: t, index: t.index.clone(), drafts: map[draftKey]*draft{}}
 }
 
 // Discover drafts a family for each leaf of a row that has none.
@@ -59,7 +68,7 @@ func (p *Planner) draftFamily(leaf *Leaf, messageID string) {
 	c.Partitions = p.table.Missing && samePath(rules.Layout.Partition, c.Path)
 	d := &draft{family: &Family{Columns: []*Column{c}}, path: slices.Clone(leaf.Path), source: leaf.Source, isNew: true, messageID: messageID}
 	p.index.addFamily(d.family)
-	p.drafts[d.family] = d
+	p.drafts[draftKey{family: d.family}] = d
 	p.order = append(p.order, d)
 }
 
@@ -81,16 +90,25 @@ func (p *Planner) draftEager() {
 func (p *Planner) Resolve(leaves []Leaf) {
 	p.draftEager()
 	p.index.resolve(leaves)
+	for i := range leaves {
+		p.leaves++
+		leaves[i].position = p.leaves
+		if d := p.drafts[draftKey{family: leaves[i].Family}]; d != nil && d.position == 0 {
+			d.position = p.leaves
+		}
+	}
 }
 
 // Want records that a resolved leaf's value fits no column of its family.
 func (p *Planner) Want(leaf *Leaf, need Need, messageID string) {
-	d := p.drafts[leaf.Family]
+	key, source := draftKey{family: leaf.Family}, leaf.Family.Columns[len(leaf.Family.Columns)-1].Source
+	if source == "" {
+		key.folded, source = message.Fold(leaf.Source), leaf.Source
+	}
+	d := p.drafts[key]
 	if d == nil {
-		columns := leaf.Family.Columns
-		source := cmp.Or(columns[len(columns)-1].Source, leaf.Source)
-		d = &draft{family: leaf.Family, path: slices.Clone(leaf.Path), source: source, messageID: messageID}
-		p.drafts[leaf.Family] = d
+		d = &draft{family: leaf.Family, path: slices.Clone(leaf.Path), source: source, messageID: messageID, position: leaf.position}
+		p.drafts[key] = d
 		p.order = append(p.order, d)
 	}
 	d.need = d.need.Join(need)
@@ -111,6 +129,8 @@ func (p *Planner) Change() Change {
 	missing := t.MissingMetadata()
 	room := t.Rules.MaxColumns - len(t.Columns) - len(missing)
 	keys := t.index.clone()
+	unseen := p.leaves + 1
+	slices.SortStableFunc(p.order, func(a, b *draft) int { return cmp.Or(a.position, unseen) - cmp.Or(b.position, unseen) })
 	ranked := slices.Clone(p.order)
 	slices.SortStableFunc(ranked, func(a, b *draft) int { return cmp.Compare(p.rank(a), p.rank(b)) })
 	for _, d := range ranked {

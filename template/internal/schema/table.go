@@ -133,7 +133,7 @@ func NewTable(name string, fields []*bq.TableFieldSchema, partition string, rule
 // adopt reads a data column's description, and finds its family among the columns before it.
 func (t *Table) adopt(c *Column) {
 	c.First = c
-	if path, err := message.ParsePath(line(c.Field.Description, SourceLine)); err == nil {
+	if path := sourceIn(c.Field.Description); path != nil {
 		c.Path, c.Source = path, path.String()
 	}
 	if c.Source == "" {

@@ -1,0 +1,202 @@
+package row_test
+
+import (
+	"flag"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/driftsink/driftsink/template/internal/row"
+	"github.com/driftsink/driftsink/template/internal/schema"
+)
+
+// TestMain fixes rapid's seed. -rapid.seed=0 -rapid.checks=100000 explores further.
+func TestMain(m *testing.M) {
+	for name, text := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, text); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+func drawRules(t *rapid.T) schema.Rules {
+	return schema.Rules{
+		MaxColumns:       rapid.SampledFrom([]int{5000, 30, 12, 8}).Draw(t, "max_columns"),
+		MaxKeysPerObject: rapid.SampledFrom([]int{500, 3, 1}).Draw(t, "max_keys_per_object"),
+		DetectTimestamps: rapid.Bool().Draw(t, "detect_timestamps"),
+	}
+}
+
+// inBatches evolves the table for random batches, and visits each message after its batch.
+func inBatches(t *rapid.T, w *world, visit func(v value, object string)) {
+	for range rapid.IntRange(1, 6).Draw(t, "batches") {
+		var values []value
+		var objects []string
+		for range rapid.IntRange(1, 5).Draw(t, "messages") {
+			s := style{rapid.SampledFrom([]string{"", " ", "\r\n\t"}).Draw(t, "space"), rapid.Bool().Draw(t, "ascii"), rapid.Bool().Draw(t, "duplicate")}
+			v := drawObject(t, 2)
+			values, objects = append(values, v), append(objects, s.spell(v))
+		}
+		before := w.table
+		w.evolve(objects...)
+		checkGrowth(t, before, w.table)
+		for i, v := range values {
+			visit(v, objects[i])
+		}
+	}
+}
+
+var illegalName = regexp.MustCompile(`(?i)^$|^(\d|_table_|_file_|_partition)|[^\pL\pM\d_]`)
+
+// checkGrowth fails unless columns were only added, legally and within the limit.
+func checkGrowth(t *rapid.T, before, after *schema.Table) {
+	names := map[string]bool{}
+	for i, c := range after.Columns {
+		if i < len(before.Columns) {
+			if old := before.Columns[i]; old.Name != c.Name || old.Type != c.Type || old.Source != c.Source {
+				t.Fatalf("column %d went from %+v to %+v", i, old, c)
+			}
+		}
+		if names[strings.ToLower(c.Name)] || illegalName.MatchString(c.Name) || i >= after.Rules.MaxColumns {
+			t.Fatalf("column %d, %s, is not allowed", i, c.Name)
+		}
+		names[strings.ToLower(c.Name)] = true
+	}
+}
+
+// above lists the types that a sibling may have after a column of each type.
+var above = map[string][]string{
+	"BOOLEAN":            {"INTEGER", "FLOAT", "STRING", "REPEATED STRING"},
+	"INTEGER":            {"FLOAT", "STRING", "REPEATED STRING"},
+	"FLOAT":              {"STRING", "REPEATED STRING"},
+	"TIMESTAMP":          {"STRING", "REPEATED STRING"},
+	"STRING":             {"REPEATED STRING"},
+	"REPEATED BOOLEAN":   {"REPEATED INTEGER", "REPEATED FLOAT", "REPEATED STRING"},
+	"REPEATED INTEGER":   {"REPEATED FLOAT", "REPEATED STRING"},
+	"REPEATED FLOAT":     {"REPEATED STRING"},
+	"REPEATED TIMESTAMP": {"REPEATED STRING"},
+}
+
+var pathKey = regexp.MustCompile(`\.("(\\.|[^"\\])*"|\w+)`)
+
+// keyCounts returns how many keys with a column under them each nested object has.
+func keyCounts(table *schema.Table) map[string]int {
+	counts, seen := map[string]int{}, map[string]bool{}
+	for _, c := range table.Columns {
+		source := strings.ToLower(c.Source)
+		for depth, at := range pathKey.FindAllStringIndex(source, -1) {
+			if depth > 0 && !seen[source[:at[1]]] {
+				seen[source[:at[1]]] = true
+				counts[source[:at[0]]]++
+			}
+		}
+	}
+	return counts
+}
+
+func TestEveryValueCanBeReadBack(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, drawRules(t), "")
+		rules := w.table.Rules
+		inBatches(t, w, func(v value, object string) {
+			line, outcome := w.encode(row.NewTarget(w.table, row.LoadJSON), object)
+			cells := readRow(line)
+			overflow, _ := cells["_overflow"].(string)
+			listed, others, ok := takeOverflow(overflow, v.leaves("$"))
+			delete(cells, "_overflow")
+			var filled []stored
+			families := map[string]bool{}
+			for name, cell := range cells {
+				field := w.table.Column(name).Field
+				source, _, _ := strings.Cut(strings.TrimPrefix(field.Description, "Source: "), "\n")
+				filled, families[source] = append(filled, stored{source, field.Type, cell}), true
+			}
+			if cells == nil || !ok || len(listed) != outcome.Overflow || len(families) != len(filled) || !pairUp(others, filled) {
+				t.Fatalf("%s\ngives %s%+v\nin %s", object, line, outcome, w.columns())
+			}
+			for _, l := range listed {
+				full := len(w.table.Columns) == rules.MaxColumns
+				for parent, count := range keyCounts(w.table) {
+					full = full || count == rules.MaxKeysPerObject && strings.HasPrefix(strings.ToLower(l.path), parent+".")
+				}
+				if !full {
+					t.Fatalf("%s overflows below the limits, in %s", l.path, w.columns())
+				}
+			}
+		})
+		for parent, count := range keyCounts(w.table) {
+			if count > rules.MaxKeysPerObject {
+				t.Fatalf("%s has %d keys, in %s", parent, count, w.columns())
+			}
+		}
+		for _, f := range w.table.Families {
+			for i, c := range f.Columns[1:] {
+				if !slices.Contains(above[f.Columns[i].Type.String()], c.Type.String()) {
+					t.Fatalf("%s is no upgrade, in %s", c.Name, w.columns())
+				}
+			}
+		}
+	})
+}
+
+func TestBothWaysGiveTheSameBytes(t *testing.T) {
+	types := []string{"BOOLEAN", "INTEGER", "FLOAT", "STRING", "STRING(2)", "NUMERIC", "TIMESTAMP", "DATE", "JSON", "BYTES", "RECORD"}
+	quick := 0
+	rapid.Check(t, func(t *rapid.T) {
+		var columns []string
+		for _, name := range []string{"a", "a_b", "ab"}[:rapid.IntRange(0, 3).Draw(t, "columns")] {
+			mode := rapid.SampledFrom([]string{"NULLABLE", "NULLABLE", "REPEATED", "REQUIRED"}).Draw(t, "mode")
+			columns = append(columns, name+" "+mode+" "+rapid.SampledFrom(types).Draw(t, "type"))
+		}
+		rules := drawRules(t)
+		rules.Declared = declare(rapid.SampledFrom([][]string{nil, {"b", "JSON"}, {"*.a", "NUMERIC", "b", "REPEATED INTEGER"}}).Draw(t, "column_types")...)
+		w := newWorld(t, rules, "", userFields(strings.Join(columns, ", "))...)
+		var objects []string
+		inBatches(t, w, func(_ value, object string) { objects = append(objects, object) })
+		w.evolve(objects...)
+		// One target for all messages, so that each meets what the quick way learned from the others.
+		target := row.NewTarget(w.table, rapid.SampledFrom(formats).Draw(t, "format"))
+		for _, object := range objects {
+			if w.encode(target, object); w.encoder.Quick(&row.Batch{}, target, &sent, []byte(object)) {
+				quick++
+			}
+		}
+	})
+	if quick == 0 {
+		t.Error("no message took the quick way")
+	}
+}
+
+// shadowed reports whether a value and an object have one path in two spellings.
+// A restored message may then lack a spelling to tell them apart.
+func shadowed(leaves []leaf) bool {
+	return slices.ContainsFunc(leaves, func(a leaf) bool {
+		return slices.ContainsFunc(leaves, func(b leaf) bool { return strings.HasPrefix(strings.ToLower(b.path), strings.ToLower(a.path)+".") })
+	})
+}
+
+func TestARestoredRowFitsTheSameCells(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t, drawRules(t), "")
+		inBatches(t, w, func(v value, object string) {
+			target := row.NewTarget(w.table, row.LoadJSON)
+			line, _ := w.encode(target, object)
+			m, _, err := row.Restore(w.table, line)
+			if err != nil {
+				t.Fatalf("%s: %v", line, err)
+			}
+			if shadowed(v.leaves("$")) {
+				return
+			}
+			if again, _ := w.encode(target, string(m.Data)); !reflect.DeepEqual(canonicalRow(line), canonicalRow(again)) {
+				t.Fatalf("%s\nis restored as %s\nand gives %s", line, m.Data, again)
+			}
+		})
+	})
+}
