@@ -76,7 +76,7 @@ func writeTablePlan(text *strings.Builder, t *plan.Table, letters []*plan.Letter
 	}
 	section("New columns", []string{"column", "type", "path", "from"}, columns)
 	section("Upgrades", []string{"column", "was", "becomes", "sibling", "from"}, upgrades)
-	section("Name collisions", []string{"path", "gets", "because", "holds"}, collisions)
+	section("Name collisions", []string{"path", "column", "name taken", "by"}, collisions)
 	if t.Overflow > 0 {
 		var places []string
 		for _, at := range t.OverflowAt {
