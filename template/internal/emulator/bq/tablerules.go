@@ -25,8 +25,8 @@ const (
 
 var (
 	tableID    = regexp.MustCompile(`^[\pL\pM\pN\p{Pc}\p{Pd}\p{Zs}]+$`)
-	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\pN_-]{0,62}$`)
-	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\pN_-]{0,63}$`)
+	labelKey   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\pN_-]*$`)
+	labelValue = regexp.MustCompile(`^[\p{Ll}\p{Lo}\pN_-]*$`)
 
 	// partitionLayouts name the partition that a time falls in.
 	partitionLayouts = map[string]string{"HOUR": "2006010215", "DAY": "20060102", "MONTH": "200601", "YEAR": "2006"}
@@ -97,7 +97,8 @@ func checkLabels(labels map[string]string) error {
 		return invalid("A resource can have at most %d labels", maxLabels)
 	}
 	for key, text := range labels {
-		if !labelKey.MatchString(key) || !labelValue.MatchString(text) {
+		// A counted repeat in the patterns would take megabytes to compile, at every start.
+		if !labelKey.MatchString(key) || !labelValue.MatchString(text) || max(len([]rune(key)), len([]rune(text))) > 63 {
 			return invalid("Label %q with value %q has invalid characters or is too long.", key, text)
 		}
 	}
