@@ -62,7 +62,7 @@ func (d desk) wantCounts(file string, want map[string]int) {
 	d.t.Helper()
 	var selects, rows []string
 	for _, table := range slices.Sorted(maps.Keys(want)) {
-		selects = append(selects, fmt.Sprintf(`SELECT '%[1]s' AS t, count(*) AS n FROM "%[1]s_view"`, table))
+		selects = append(selects, fmt.Sprintf(`SELECT '%[1]s' AS t, count(*) AS n FROM "%[1]s"`, table))
 		rows = append(rows, fmt.Sprintf(`{"t":%q,"n":%d}`, table, want[table]))
 	}
 	d.wantRows(strings.Join(selects, " UNION ALL ")+" ORDER BY t", rows...)
