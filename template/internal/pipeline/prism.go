@@ -31,7 +31,8 @@ var startPrism = sync.OnceValue(func() error {
 	return nil
 })
 
-func executeOnPrism(ctx context.Context, p *beam.Pipeline) (beam.PipelineResult, error) {
+// ExecuteOnPrism runs a graph to its end on the job server of this process.
+func ExecuteOnPrism(ctx context.Context, p *beam.Pipeline) (beam.PipelineResult, error) {
 	if err := startPrism(); err != nil {
 		return nil, err
 	}

@@ -114,12 +114,12 @@ func (r *Run) execute(reading context.Context, job Job, worker *deliver.Worker) 
 	defer finish()
 	var helpers sync.WaitGroup
 	var readErr error
-	helpers.Go(func() { worker.Catalog.Watch(running) })
+	helpers.Go(func() { worker.Watch(running) })
 	helpers.Go(func() { readErr = r.feed(reading, running) })
 	p, root := beam.NewPipelineWithRoot()
 	write(root, job, read(root, job))
 	var err error
-	if r.result, err = executeOnPrism(running, p); err != nil {
+	if r.result, err = ExecuteOnPrism(running, p); err != nil {
 		err = fmt.Errorf("run the pipeline: %w", err)
 	} else {
 		err = r.ensureTable(running, job, worker)
