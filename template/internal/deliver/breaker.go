@@ -3,6 +3,7 @@ package deliver
 import (
 	"context"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,8 @@ const (
 	stepRefit  step = "change the schema for waiting rows"
 	stepStage  step = "stage a file"
 	stepLoad   step = "load files"
+	stepShare  step = "reach temp_location"
+	stepOther  step = "go on while another worker is stalled"
 	stepLag    step = "get BigQuery to accept the new columns"
 )
 
@@ -30,6 +33,10 @@ const (
 	// forgetAfter ends a stall that nothing here has retried: its work has moved to another worker.
 	forgetAfter = 90 * time.Second
 	logEvery    = 30 * time.Second
+	// Under a quota some writes pass, and each ends the stall. So reading also
+	// pauses while over spillBudget bytes of failed rows were handed on lately.
+	spillBudget   = 2 * routedBudget
+	spillHalfLife = 5 * time.Minute
 	// lagLimit is how long BigQuery may refuse every waiting row before that counts as a stall.
 	lagLimit = 15 * time.Minute
 )
@@ -37,14 +44,20 @@ const (
 // Breaker knows which tables are stalled, logs why, and tells the reader when
 // to stop, so that the backlog stays in Pub/Sub instead of in the job's state.
 type Breaker struct {
-	budget int
-	any    atomic.Bool // there is a stall; spares the lock otherwise
+	budget   int
+	any      atomic.Bool // there is a stall; spares the lock otherwise
+	spilling atomic.Bool
 
 	mu      sync.Mutex
 	stalls  map[stallKey]*stall
 	parked  map[string]int // by stalled table
-	lagging map[string]time.Time
+	lagging map[string]span
+	// spilled is the bytes of failed rows that were handed on, halved each spillHalfLife since spilledAt.
+	spilled   float64
+	spilledAt time.Time
 }
+
+type span struct{ first, last time.Time }
 
 type stallKey struct {
 	table string
@@ -59,7 +72,7 @@ type stall struct {
 }
 
 func newBreaker(routed bool) *Breaker {
-	b := &Breaker{stalls: map[stallKey]*stall{}, parked: map[string]int{}, lagging: map[string]time.Time{}}
+	b := &Breaker{stalls: map[stallKey]*stall{}, parked: map[string]int{}, lagging: map[string]span{}}
 	if routed {
 		b.budget = routedBudget
 	}
@@ -135,30 +148,53 @@ func (b *Breaker) hasStall(table string) bool {
 // lag records whether BigQuery refused all of a table's waiting rows as unknown, which err then says.
 func (b *Breaker) lag(table string, err error) {
 	b.mu.Lock()
-	since, known := b.lagging[table]
-	if err == nil {
+	now, lag := time.Now(), b.lagging[table]
+	if now.Sub(lag.last) > forgetAfter {
+		lag.first = now
+	}
+	if b.lagging[table] = (span{lag.first, now}); err == nil {
 		delete(b.lagging, table)
-	} else if !known {
-		b.lagging[table] = time.Now()
 	}
 	b.mu.Unlock()
 	if err == nil {
 		b.pass(table, stepLag)
-	} else if known && time.Since(since) > lagLimit {
+	} else if now.Sub(lag.first) > lagLimit {
 		b.fail(table, stepLag, err, true, 0)
 	}
 }
 
-// Park counts bytes that the reader hands on, if their table is stalled.
-func (b *Breaker) Park(table string, bytes int) {
-	if !b.any.Load() {
+// Park counts a leftover that the reader hands on, if it failed or its table is stalled.
+func (b *Breaker) Park(o *Leftover) {
+	if o.Why != Failed && !b.any.Load() {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.hasStall(table) {
-		b.parked[table] += bytes
+	if b.hasStall(o.Table) {
+		b.parked[o.Table] += o.Size()
 	}
+	if o.Why != Failed {
+		return
+	}
+	b.spilled, b.spilledAt = b.spilledNow()+float64(o.Size()), time.Now()
+	if b.spilled > spillBudget && !b.spilling.Swap(true) {
+		slog.Warn("stalled: many writes fail although some pass; reading pauses so that waiting rows can catch up", "table", o.Table)
+	}
+}
+
+func (b *Breaker) spilledNow() float64 {
+	return b.spilled * math.Exp2(-float64(time.Since(b.spilledAt))/float64(spillHalfLife))
+}
+
+func (b *Breaker) isSpilling() bool {
+	if !b.spilling.Load() {
+		return false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// The margin makes pauses few and long, rather than one for each bundle.
+	b.spilling.Store(b.spilledNow() > 0.9*spillBudget)
+	return b.spilling.Load()
 }
 
 // Open reports whether the reader must hand on nothing more for stalled tables.
@@ -192,7 +228,7 @@ func (b *Breaker) state() (open, blocked bool) {
 // Wait blocks the reader while the breaker is open, until it is time to try again.
 func (b *Breaker) Wait(ctx context.Context) error {
 	for {
-		if _, blocked := b.state(); !blocked {
+		if _, blocked := b.state(); !blocked && !b.isSpilling() {
 			return nil
 		}
 		if err := retry.Sleep(ctx, retry.FirstDelay/2); err != nil {
@@ -218,4 +254,17 @@ func (b *Breaker) Backoff(table string) (wait time.Duration, stalled bool) {
 		}
 	}
 	return wait, stalled
+}
+
+// lasting returns the tables that a later stage here has had stalled for longer than age.
+func (b *Breaker) lasting(age time.Duration) (tables []string) {
+	b.state() // Forgets old stalls.
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for key, st := range b.stalls {
+		if st.held && key.step != stepShare && key.step != stepOther && time.Since(st.since) > age {
+			tables = append(tables, key.table)
+		}
+	}
+	return tables
 }

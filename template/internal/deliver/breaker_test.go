@@ -18,6 +18,12 @@ func waited(t *testing.T, b *Breaker) time.Duration {
 	return time.Since(start)
 }
 
+func leftover(table string, why Why, size int) *Leftover {
+	o := &Leftover{Table: table, Why: why}
+	o.Data = make([]byte, size)
+	return o
+}
+
 // The clock in these tests is synctest's.
 func TestBreaker(t *testing.T) {
 	for name, test := range map[string]func(*testing.T){
@@ -49,12 +55,35 @@ func TestBreaker(t *testing.T) {
 		"with routing, reading stops only when the budget is spent": func(t *testing.T) {
 			b := newBreaker(true)
 			b.fail("a", stepWrite, errOutage, false, 0)
-			b.Park("healthy", routedBudget)
-			if b.Park("a", routedBudget-1); b.Open() {
+			b.Park(leftover("healthy", Waiting, routedBudget))
+			if b.Park(leftover("a", Waiting, routedBudget-1000)); b.Open() {
 				t.Error("open within the budget")
 			}
-			if b.Park("a", 1); !b.Open() {
+			if b.Park(leftover("a", Waiting, 1000)); !b.Open() {
 				t.Error("closed past the budget")
+			}
+		},
+		"failed rows pause reading even if other writes pass": func(t *testing.T) {
+			b := newBreaker(false)
+			for range 3 {
+				if got := waited(t, b); got != 0 {
+					t.Fatalf("waited %v within the budget", got)
+				}
+				b.fail("a", stepWrite, errOutage, false, 0)
+				b.pass("a", stepWrite)
+				b.Park(leftover("a", Failed, spillBudget*3/10))
+			}
+			b.Park(leftover("a", Failed, spillBudget*9/10))
+			if got := waited(t, b).Round(time.Second); got != spillHalfLife {
+				t.Errorf("waited %v", got)
+			}
+		},
+		"an old lag does not count towards a new one": func(t *testing.T) {
+			b := newBreaker(false)
+			b.lag("a", errOutage)
+			time.Sleep(time.Hour)
+			if b.lag("a", errOutage); b.Open() {
+				t.Error("open")
 			}
 		},
 		"lag without end is a stall": func(t *testing.T) {

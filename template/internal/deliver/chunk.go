@@ -17,17 +17,18 @@ const chunkVersion = 1
 // ChunkInfo is the head of a chunk, which can be read without inflating the rest.
 type ChunkInfo struct {
 	Items, Rows int
-	// Size is the bytes of the items when inflated.
+	// Size is the sum of the items' weights.
 	Size int
 }
 
 // EncodeChunk packs items for a shuffle or for state.
 func EncodeChunk(items []Item) []byte {
 	var info ChunkInfo
+	size := 0
 	for i := range items {
-		info.Rows, info.Size = info.Rows+items[i].Count, info.Size+items[i].Size()
+		info.Rows, info.Size, size = info.Rows+items[i].Count, info.Size+items[i].Weight(), size+items[i].Size()
 	}
-	body := make([]byte, 0, info.Size)
+	body := make([]byte, 0, size)
 	for i := range items {
 		body = AppendItem(body, &items[i])
 	}

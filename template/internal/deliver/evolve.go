@@ -98,19 +98,15 @@ func (w *Writer) logChange(table *schema.Table, name string, a schema.Addition) 
 	w.counts.Changes = append(w.counts.Changes, Change{name, a})
 	it := Item{Kind: KindChange, Count: 1}
 	it.Data, _ = json.Marshal(change) // It holds only text and the present time.
-	w.addFixed(it)
+	w.changes = append(w.changes, it)
 }
 
 // now is the time as BigQuery keeps it.
 func now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
 
 // TakeChanges returns the rows of the change log instead of leaving them to Flush.
-func (w *Writer) TakeChanges() (changes []Item) {
-	w.fixed = slices.DeleteFunc(w.fixed, func(it Item) bool {
-		if it.Kind == KindChange {
-			changes = append(changes, it)
-		}
-		return it.Kind == KindChange
-	})
+func (w *Writer) TakeChanges() []Item {
+	changes := w.changes
+	w.changes = nil
 	return changes
 }

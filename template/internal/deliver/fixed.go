@@ -39,6 +39,9 @@ type fixedBatch struct {
 	origins []fixedOrigin
 	failure error // ends the attempts of this flush
 	left    map[*Item]*Leftover
+	// stored is the start of the payload that was stored last, at storedURI.
+	stored    *byte
+	storedURI string
 }
 
 type fixedOrigin struct {
@@ -47,7 +50,7 @@ type fixedOrigin struct {
 }
 
 func (w *Writer) flushFixed(ctx context.Context) {
-	if len(w.fixed) == 0 {
+	if w.fixed = append(w.fixed, w.TakeChanges()...); len(w.fixed) == 0 {
 		return
 	}
 	for _, kind := range []Kind{KindLetter, KindChange} {
@@ -72,7 +75,7 @@ func (b *fixedBatch) addItem(ctx context.Context, it *Item) {
 	}
 	var template letterRow
 	if b.failure == nil {
-		template, b.failure = b.writer.letterTemplate(ctx, it)
+		template, b.failure = b.letterTemplate(ctx, it)
 	}
 	for i := range it.Letter.Details {
 		if b.failure != nil {

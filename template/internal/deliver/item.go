@@ -16,8 +16,9 @@ type Kind uint8
 const (
 	// KindMessage is a message as Pub/Sub gave it.
 	KindMessage Kind = iota
-	// KindRow is one row that came back from a staged file. Its Data is an
-	// object that has been routed and redacted already.
+	// KindRow is rows without their message: back from a staged file, or one
+	// table's share of a large message. Its Data is an object for each of its
+	// Rows, routed and redacted already.
 	KindRow
 	// KindLetter is a dead letter, whose Data is the payload.
 	KindLetter
@@ -39,6 +40,8 @@ type Item struct {
 	Letter *Letter
 	// Ticket lets the source know when the message is done with. It passes to every Leftover.
 	Ticket uint64
+
+	inflated int // bytes that decoding adds to Data; set on a Leftover
 }
 
 // Size returns roughly the bytes that the item takes.
@@ -47,8 +50,16 @@ func (it *Item) Size() int {
 	for key, value := range it.Attributes {
 		size += len(key) + len(value)
 	}
+	if it.Letter != nil {
+		for _, detail := range it.Letter.Details {
+			size += 3 + len(detail)
+		}
+	}
 	return size
 }
+
+// Weight is Size with the work that a small body can hide: gzip, and many rows.
+func (it *Item) Weight() int { return it.Size() + it.inflated + 32*max(it.Count-1, 0) }
 
 // Letter is why an item is dead.
 type Letter struct {
@@ -61,6 +72,8 @@ type Letter struct {
 	OfRow bool `json:"of_row,omitempty"`
 	// Shared sends the payload to Cloud Storage, as it would be repeated in too many rows.
 	Shared bool `json:"shared,omitempty"`
+	// URI is set once the payload is in Cloud Storage. The item's Data is then only the preview.
+	URI string `json:"uri,omitempty"`
 }
 
 // Why says what an item waits for.

@@ -29,6 +29,9 @@ type lane struct {
 	rows        []origin
 	probing     bool
 	needsChange bool
+	// checked means that the table was read again; unless it is current, rows wait for whyOutdated.
+	checked, current bool
+	whyOutdated      Why
 }
 
 // origin says whose a row of a batch is.
@@ -87,6 +90,21 @@ func (w *Writer) readTable(ctx context.Context, l *lane) *schema.Table {
 	}
 	w.worker.Breaker.pass(l.table, stepRead)
 	return table
+}
+
+// isCurrent reads a table again before a row dies of its schema, since a user may just have mended that.
+func (w *Writer) isCurrent(ctx context.Context, l *lane) bool {
+	if !l.checked {
+		ctx, cancel := context.WithTimeout(ctx, readTimeout)
+		defer cancel()
+		fresh, err := w.worker.Catalog.Refresh(ctx, l.value, staleAfter)
+		l.checked, l.current, l.whyOutdated = true, fresh == l.target.Table, Waiting
+		if err != nil {
+			l.whyOutdated = Failed
+			w.worker.Breaker.fail(l.table, stepRead, err, false, 0)
+		}
+	}
+	return l.current
 }
 
 // sent is what became of a lane's batch.

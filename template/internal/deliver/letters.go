@@ -24,7 +24,9 @@ const (
 	// maxPreview is the size of payloadString, and maxSharedPreview its size where many rows repeat it.
 	maxPreview       = 64_000
 	maxSharedPreview = 256
-	maxDetail        = 2000
+	// A message's first maxDetails dead rows get an errorMessage of their own, of up to maxDetail bytes.
+	maxDetail  = 2000
+	maxDetails = 1000
 )
 
 // The values of the dead letters' payloadKind.
@@ -35,17 +37,36 @@ const (
 
 // bury notes that a row is dead, along with the others of its message, table and reason.
 func (w *Writer) bury(e *entry, table string, index int, fault *message.Fault) {
+	if e.Kind == KindRow {
+		w.buryRow(e, table, index, fault)
+		return
+	}
 	i := slices.IndexFunc(e.dead, func(it *Item) bool { return it.Letter.Reason == fault.Reason && it.Letter.Table == table })
 	if i < 0 {
-		letter := &Letter{Time: now(), Reason: fault.Reason, Table: table, OfRow: e.Kind == KindRow}
+		letter := &Letter{Time: now(), Reason: fault.Reason, Table: table}
 		i, e.dead = len(e.dead), append(e.dead, &Item{Message: e.Message, Kind: KindLetter, Letter: letter, Ticket: e.Ticket})
 	}
 	it := e.dead[i]
-	detail := detailOf(fault)
-	if n := len(it.Letter.Details); n > 0 && it.Letter.Details[n-1] == detail {
-		detail = it.Letter.Details[n-1] // Millions of rows can share one string.
+	var detail string
+	if len(it.Rows) < maxDetails {
+		detail = detailOf(fault)
 	}
 	it.Rows, it.Letter.Details = append(it.Rows, int32(index)), append(it.Letter.Details, detail)
+}
+
+// buryRow queues the dead letter of a row whose message is no longer at hand.
+func (w *Writer) buryRow(e *entry, table string, index int, fault *message.Fault) {
+	it := e.Item
+	if len(e.Rows) > 1 {
+		it.Data, it.Rows = e.object(int32(index)), []int32{int32(index)}
+	}
+	w.addFixed(rowLetter(it, table, fault))
+}
+
+// rowLetter turns a KindRow of one row into its dead letter.
+func rowLetter(it Item, table string, fault *message.Fault) Item {
+	it.Kind, it.Letter = KindLetter, &Letter{Time: now(), Reason: fault.Reason, Table: table, Details: []string{detailOf(fault)}, OfRow: true}
+	return it
 }
 
 func detailOf(fault *message.Fault) string {
@@ -59,7 +80,7 @@ func (w *Writer) post(e *entry) {
 		rows += len(it.Rows)
 	}
 	for _, it := range e.dead {
-		if len(it.Rows) == e.objects && e.Kind == KindMessage {
+		if len(it.Rows) == e.objects {
 			it.Rows, it.Letter.Details = nil, it.Letter.Details[:1:1]
 		}
 		it.Letter.Shared = it.Rows != nil && rows > 1 && rows*len(it.Data) > maxInline
@@ -90,7 +111,7 @@ type attribute struct {
 }
 
 // letterTemplate returns what the rows of a dead letter share. A large payload is stored first.
-func (w *Writer) letterTemplate(ctx context.Context, it *Item) (r letterRow, err error) {
+func (b *fixedBatch) letterTemplate(ctx context.Context, it *Item) (r letterRow, err error) {
 	r = letterRow{
 		Time: it.Letter.Time, PayloadBytes: []byte{}, Reason: string(it.Letter.Reason), MessageID: it.ID,
 		PublishTime: it.PublishTime.UTC().Truncate(time.Microsecond), TargetTable: it.Letter.Table, PayloadKind: PayloadMessage,
@@ -106,17 +127,25 @@ func (w *Writer) letterTemplate(ctx context.Context, it *Item) (r letterRow, err
 		preview = maxSharedPreview
 	}
 	r.PayloadString = message.Preview(it.Data, preview)
-	if it.Letter.Shared || len(it.Data) > maxInline {
-		r.PayloadURI, err = w.worker.storePayload(ctx, it)
-	} else if len(it.Data) > 0 {
+	if it.Letter.URI == "" && (it.Letter.Shared || len(it.Data) > maxInline) {
+		// The letters of one message follow each other, and share its bytes.
+		if b.stored != &it.Data[0] {
+			if b.storedURI, err = b.writer.worker.storePayload(ctx, it); err != nil {
+				return r, err
+			}
+			b.stored = &it.Data[0]
+		}
+		it.Letter.URI, it.Data = b.storedURI, []byte(r.PayloadString)
+	}
+	if r.PayloadURI = it.Letter.URI; r.PayloadURI == "" && len(it.Data) > 0 {
 		r.PayloadBytes = it.Data
 	}
-	return r, err
+	return r, nil
 }
 
 // encode returns the dead letter's i-th row.
 func (r letterRow) encode(it *Item, i int) []byte {
-	if r.ErrorMessage = it.Letter.Details[i]; it.Rows != nil {
+	if r.ErrorMessage = cmp.Or(it.Letter.Details[i], "one of many rows of this message with this reason"); it.Rows != nil {
 		r.MessageIndex = &it.Rows[i]
 	}
 	text, _ := json.Marshal(r) // Pub/Sub's times are within JSON's years.

@@ -13,6 +13,9 @@ import (
 	"github.com/driftsink/driftsink/template/internal/sink/loads"
 )
 
+// FailuresToStall is how many load jobs must fail in a row before reading stops.
+const FailuresToStall = 2
+
 // Load is the steps of loading one table's staged files. Each step can be
 // repeated; the caller keeps what lies between them.
 type Load struct {
@@ -116,8 +119,12 @@ func (l *Load) Poll(ctx context.Context, staged []Staged, attempt int, hand func
 			_, _ = l.fresh(ctx) // Lets the writers know sooner; the next load reads it again.
 		}
 	case loads.Running:
-		// BigQuery answers, but a stall ends only with a load that is done.
-		l.worker.Breaker.extend(l.table, stepLoad)
+		// After failed jobs, only one that is done ends the stall.
+		if attempt < FailuresToStall {
+			l.worker.Breaker.pass(l.table, stepLoad)
+		} else {
+			l.worker.Breaker.extend(l.table, stepLoad)
+		}
 	}
 	return outcome, nil
 }
@@ -142,8 +149,7 @@ func (l *Load) handRefused(ctx context.Context, staged []Staged, outcome loads.O
 			return err
 		}
 		if fault := faultOf(r.Verdict, r.Err, blame); fault != nil {
-			it.Kind = KindLetter
-			it.Letter = &Letter{Time: now(), Reason: fault.Reason, Table: l.table, Details: []string{detailOf(fault)}, OfRow: true}
+			it = rowLetter(it, l.table, fault)
 		} else {
 			l.Counts.Retries++
 		}

@@ -102,8 +102,10 @@ func (r *Router) Objects(it *Item, body message.Body) iter.Seq[Object] {
 		wanted := it.Rows
 		for index, data := range body.Objects() {
 			if it.Kind == KindRow {
-				yield(Object{int(it.Rows[0]), it.Route, data})
-				return
+				if !yield(Object{int(it.Rows[index]), it.Route, data}) {
+					return
+				}
+				continue
 			}
 			if it.Rows != nil {
 				if len(wanted) == 0 || int(wanted[0]) != index {

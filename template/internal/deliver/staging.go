@@ -48,10 +48,11 @@ func (s *staging) write(ctx context.Context, w *Worker, l *lane) {
 	}
 }
 
-// CloseFiles finishes the files that a Holder has staged rows in since the
-// last call. If it fails, none of those rows is staged, although Flush did
-// not return them: the caller still has their items, and adds them again.
-func (w *Writer) CloseFiles(ctx context.Context) (staged []Staged, err error) {
+// Finish ends a Holder's work: it closes the staged files, writes the dead
+// letters that waited for that, and returns those it could not. If it fails,
+// no row is staged, although Flush did not return them. The caller still has
+// their items, and needs only TakeChanges of this Writer.
+func (w *Writer) Finish(ctx context.Context) (staged []Staged, left []Leftover, err error) {
 	var done []loads.File
 	for _, f := range w.files.files {
 		if f.err == nil && err == nil {
@@ -69,7 +70,8 @@ func (w *Writer) CloseFiles(ctx context.Context) (staged []Staged, err error) {
 		_ = w.worker.stager.Remove(ctx, done) // No load will name them; at worst they take space.
 		w.counts.OverflowValues = 0
 		w.counts.Retries++
-		return nil, err
+		return nil, nil, err
 	}
-	return staged, nil
+	w.flushFixed(ctx)
+	return staged, w.takeLeft(), nil
 }

@@ -49,7 +49,9 @@ type Writer struct {
 	bytes, rows int
 	suspect     bool   // something gathered is for a stalled table
 	fixed       []Item // dead letters and changes to write
+	changes     []Item // rows of the change log for what this Writer added
 	left        []*Leftover
+	divided     []*entry // whose leftovers may each need only their own objects
 	files       staging
 	counts      Counts
 	divert      func(Item) // takes the dead letters, if set
@@ -61,6 +63,7 @@ type entry struct {
 	objects int // in the whole message
 	left    []*Leftover
 	dead    []*Item
+	spans   [][]byte // the objects of a KindRow, once one of them is dead
 }
 
 // NewWriter returns a Writer for the Worker's method, or for streaming inserts.
@@ -99,6 +102,7 @@ func (w *Writer) Add(ctx context.Context, it Item) {
 		w.post(e)
 		return
 	}
+	e.inflated = max(body.Size()-len(it.Data), 0)
 	if e.objects = body.Count; body.Count == 0 {
 		w.counts.EmptyMessages++
 	}
@@ -118,6 +122,8 @@ func (w *Writer) addObject(ctx context.Context, e *entry, object Object) {
 		return
 	}
 	switch outcome := w.encoder.Append(l.batch, l.target.Target, &e.Message, object.Index, object.Data); {
+	case outcome.Fault != nil && outcome.Fault.Reason != message.TooLarge && !w.isCurrent(ctx, l):
+		w.leave(l, e, object.Index, l.whyOutdated)
 	case outcome.Fault != nil:
 		w.bury(e, l.table, object.Index, outcome.Fault)
 	case outcome.NeedsChange:
@@ -158,7 +164,12 @@ func (w *Writer) leave(l *lane, e *entry, index int, why Why) {
 		o := &Leftover{Item: e.Item, Why: why, Lane: l.value, Table: l.table, Unread: l.target == nil}
 		o.Rows, o.Count = nil, 0
 		i, e.left, w.left = len(e.left), append(e.left, o), append(w.left, o)
-		w.bytes += len(e.Data)
+		if i == 0 {
+			w.bytes += len(e.Data)
+		}
+		if i == 0 && e.Kind == KindRow && e.objects > 1 || i == 1 && e.Kind == KindMessage {
+			w.divided = append(w.divided, e)
+		}
 	}
 	o := e.left[i]
 	if o.Count++; e.objects > 1 || e.Kind == KindRow {
@@ -182,8 +193,19 @@ func (w *Writer) Suspect() bool { return w.suspect && w.worker.Breaker.Open() }
 // Flush writes what was gathered, and returns what it could not.
 func (w *Writer) Flush(ctx context.Context) []Leftover {
 	w.flushRows(ctx, nil)
-	w.flushFixed(ctx)
+	// Staged rows count only once their file is closed. Until then a dead letter could be written twice.
+	if !w.stages() {
+		w.flushFixed(ctx)
+	}
 	w.encoder.Trim()
+	return w.takeLeft()
+}
+
+func (w *Writer) takeLeft() []Leftover {
+	for _, e := range w.divided {
+		w.divide(e)
+	}
+	w.divided = nil
 	left := make([]Leftover, len(w.left))
 	for i, o := range w.left {
 		if !o.Fixed() {

@@ -64,6 +64,9 @@ func (b Body) elements(list Value) (Body, *Fault) {
 	return b, nil
 }
 
+// Size returns the bytes of the body's text.
+func (b Body) Size() int { return len(b.text) }
+
 // Objects yields each object with its position in the message.
 func (b Body) Objects() iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {

@@ -112,7 +112,7 @@ func (f *fitFn) handOn(ctx context.Context, left []deliver.Leftover, toEvolve, t
 	needy, waiting := f.site.packerTo(stageEvolve, toEvolve), f.site.packerTo(stageWait, toWait)
 	for i := range left {
 		o := &left[i]
-		f.site.worker.Breaker.Park(o.Table, o.Size())
+		f.site.worker.Breaker.Park(o)
 		// Rows of a table that could not be read may belong to its sample.
 		if o.Why == deliver.NeedsChange || o.Unread {
 			needy.add(o.Lane, o.Item)

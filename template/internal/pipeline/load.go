@@ -83,7 +83,11 @@ func (f *loadFn) OnTimer(ctx context.Context, sp state.Provider, tp timers.Provi
 	bounded, cancel := context.WithTimeout(ctx, firingTimeout)
 	defer cancel()
 	return f.queue(sp, tp).fire(func(q *queue) error {
-		l := &loading{fn: f, queue: q, lane: laneOf(key), load: f.site.worker.NewLoad(laneOf(key)), returned: f.site.packerTo(stageLate, emit)}
+		l := &loading{fn: f, queue: q, lane: laneOf(key), load: f.site.worker.NewLoad(laneOf(key)), emit: emit}
+		l.returned = &packer{site: f.site, sharded: true, send: func(key string, chunk []byte) {
+			l.keys, l.chunks = append(l.keys, key), append(l.chunks, chunk)
+		}}
+		defer l.discard()
 		defer func() { f.site.report(ctx, l.load.Counts) }()
 		switch {
 		case len(q.Load.Spent) > 0:
@@ -104,12 +108,27 @@ func (f *loadFn) OnTimer(ctx context.Context, sp state.Provider, tp timers.Provi
 type loading struct {
 	fn *loadFn
 	*queue
-	lane     string
-	load     *deliver.Load
+	lane string
+	load *deliver.Load
+	emit func(string, []byte)
+	// Rows that come back are emitted only once their files are read to the
+	// end, as a read that breaks off is repeated from the start.
 	returned *packer
+	keys     []string
+	chunks   [][]byte
+	tickets  []uint64
 }
 
-func (l *loading) hand(it deliver.Item) { l.returned.add(l.lane, it) }
+func (l *loading) hand(it deliver.Item) {
+	l.returned.add(l.lane, it)
+	l.tickets = append(l.tickets, it.Ticket)
+}
+
+// discard lets go of the rows that spend did not emit.
+func (l *loading) discard() {
+	l.returned.flush()
+	l.site.run.release(l.tickets...)
+}
 
 // rest waits for the next period, if any file does.
 func (l *loading) rest() {
@@ -198,7 +217,7 @@ func (l *loading) failed(staged []deliver.Staged, outcome loads.Outcome) {
 	l.Load.Files = 0
 	l.Load.Attempt++
 	next := l.fn.nextLoad(l.queue, time.Now())
-	if l.Load.Attempt > 1 {
+	if l.Load.Attempt >= deliver.FailuresToStall {
 		l.load.Fail(outcome.Err, time.Until(next))
 	} else {
 		slog.Warn("a load job failed; its files go into the next one", "table", l.site.worker.TableName(l.lane),
@@ -210,6 +229,11 @@ func (l *loading) failed(staged []deliver.Staged, outcome loads.Outcome) {
 // spend is done with files. They are removed in the next firing, after this one is committed.
 func (l *loading) spend(staged []deliver.Staged) error {
 	l.returned.flush()
+	l.site.run.sent(stageLate, int64(len(l.chunks)))
+	for i, chunk := range l.chunks {
+		l.emit(l.keys[i], chunk)
+	}
+	l.tickets = nil
 	for _, s := range staged {
 		l.Load.Spent = append(l.Load.Spent, s.File.URI)
 		l.site.run.release(s.Ticket)

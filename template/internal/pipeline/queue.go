@@ -84,6 +84,12 @@ func (q *queue) fire(callback func(*queue) error) error {
 		return nil
 	}
 	q.Due, q.Idle = time.Time{}, false
+	weight := int64(min(q.Bytes, firingBytes))
+	if !q.site.firings.TryAcquire(weight) {
+		q.wakeIn(retry.FirstDelay)
+		return q.save()
+	}
+	defer q.site.firings.Release(weight)
 	if err := callback(q); err != nil {
 		return err
 	}

@@ -81,7 +81,7 @@ func (p *packer) add(lane string, it deliver.Item) {
 		p.open[key], p.order = open, append(p.order, key)
 	}
 	open.items = append(open.items, it)
-	if open.bytes += it.Size(); open.bytes >= chunkBytes {
+	if open.bytes += it.Weight(); open.bytes >= chunkBytes {
 		p.close(key)
 	}
 }

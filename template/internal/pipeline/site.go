@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/driftsink/driftsink/template/internal/catalog"
 	"github.com/driftsink/driftsink/template/internal/deliver"
 	"github.com/driftsink/driftsink/template/internal/gcp"
@@ -23,6 +25,8 @@ type site struct {
 	run *Run
 	// handedOn picks the shard. It starts at random, so that workers differ.
 	handedOn atomic.Int64
+	// firings bounds the bytes that timers hold at once: Dataflow fires many keys together.
+	firings *semaphore.Weighted
 }
 
 var sites = struct {
@@ -31,7 +35,7 @@ var sites = struct {
 }{byJob: map[string]*site{}}
 
 func newSite(worker *deliver.Worker, run *Run) *site {
-	s := &site{worker: worker, run: run}
+	s := &site{worker: worker, run: run, firings: semaphore.NewWeighted(8 * firingBytes)}
 	s.handedOn.Store(rand.Int64N(shards) * shardBytes)
 	return s
 }
@@ -63,7 +67,7 @@ func siteOf(ctx context.Context, job Job) (*site, error) {
 	if err := worker.Catalog.Prepare(ctx); err != nil {
 		slog.Warn("cannot prepare the tables yet; each is tried again when it is needed", "error", err.Error())
 	}
-	go worker.Catalog.Watch(lasting)
+	go worker.Watch(lasting)
 	sites.byJob[key] = newSite(worker, nil)
 	return sites.byJob[key], nil
 }

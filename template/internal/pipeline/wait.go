@@ -93,11 +93,15 @@ func (f *waitFn) write(ctx context.Context, q *queue, key string, emit func(stri
 	defer cancel()
 	writer := f.site.worker.NewWriter(deliver.Holder, f.method())
 	left := writer.Write(bounded, front.items)
-	staged, failure := writer.CloseFiles(bounded)
+	staged, letters, failure := writer.Finish(bounded)
+	left = append(left, letters...)
 	f.site.report(ctx, writer.TakeCounts())
 	if failure != nil {
-		// The chunks stay, and only the change log's rows are not in them.
-		left = slices.DeleteFunc(left, func(o deliver.Leftover) bool { return o.Kind != deliver.KindChange })
+		// The chunks stay, and only the new rows of the change log are not in them.
+		left = nil
+		for _, it := range writer.TakeChanges() {
+			left = append(left, deliver.Leftover{Item: it})
+		}
 		q.backOff(retry.Classify(failure))
 		return f.requeue(ctx, q, left)
 	}

@@ -108,6 +108,10 @@ func (l *load) findRefused(ctx context.Context, job *bq.Job, done Outcome) (*ref
 		r.columns[strings.ToLower(field.Name)] = true
 	}
 	if done.Loaded == 0 {
+		// The column may be back by now, and then the rows would be blamed for it.
+		if slices.ContainsFunc(slices.Collect(maps.Values(r.listed)), isUnknownField) {
+			r.evidence = byNothing
+		}
 		return r, nil
 	}
 	keys, state, err := l.check(ctx, table, done.Loaded)
