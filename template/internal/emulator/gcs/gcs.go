@@ -96,12 +96,12 @@ func (s *Server) List(prefix string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	objects, _, err := s.fake.ListObjectsWithOptions(bucket, fakestorage.ListOptions{Prefix: name})
+	listed, err := s.fake.ListObjectsWithOptionsPaginated(bucket, fakestorage.ListOptions{Prefix: name})
 	if err != nil {
 		return nil, fmt.Errorf("list %q: %w", prefix, err)
 	}
 	var uris []string
-	for _, object := range objects {
+	for _, object := range listed.Objects {
 		uris = append(uris, "gs://"+bucket+"/"+object.Name)
 	}
 	slices.Sort(uris)
