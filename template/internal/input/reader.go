@@ -69,7 +69,9 @@ func (r *Reader) Next() (Message, error) {
 	var m Message
 	var err error
 	if r.text.source == nil {
-		r.text.source, err = decode(&r.raw)
+		var text io.Reader
+		text, err = decode(&r.raw)
+		r.text.source = &lineEnds{Reader: text}
 	}
 	for err == nil && m.Data == nil {
 		if r.arrayLine > 0 {

@@ -209,3 +209,14 @@ func BenchmarkJSONLines(b *testing.B) {
 		}
 	}
 }
+
+func TestLinesThatEndInCR(t *testing.T) {
+	for text, want := range map[string][]string{
+		"{}\r{\"a\r{}\r": {"1:{}", `2:{"a`, "3:{}"},
+		"{}\r{}\n{}\r{}": {"1:{}\r{}", "2:{}\r{}"},
+	} {
+		if got, err := readAll(strings.NewReader(text)); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
+		}
+	}
+}

@@ -147,6 +147,28 @@ func (s *sticky) Read(p []byte) (n int, err error) {
 	return n, s.err
 }
 
+// lineEnds reads CR as LF in a text whose lines end in CR alone. It judges by
+// the first read that has a line end, as elsewhere a CR is part of its message.
+type lineEnds struct {
+	io.Reader
+	judged, bare bool
+}
+
+func (l *lineEnds) Read(p []byte) (int, error) {
+	n, err := l.Reader.Read(p)
+	if text := p[:n]; !l.judged {
+		usual := bytes.IndexByte(text, '\n') >= 0
+		l.bare = !usual && bytes.Contains(text, []byte("\r{"))
+		l.judged = usual || l.bare
+	}
+	for i := 0; l.bare && i < n; i++ {
+		if p[i] == '\r' {
+			p[i] = '\n'
+		}
+	}
+	return n, err
+}
+
 type gzipReader struct{ io.Reader }
 
 func (g gzipReader) Read(p []byte) (int, error) {
