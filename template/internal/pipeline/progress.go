@@ -9,24 +9,34 @@ import (
 // These tell a Run how its work moves through the graph, which shares its
 // process. On Dataflow there is no Run, and they do nothing.
 
-// tickEvery is how often a waiting step looks whether it should hurry: a
-// stateful DoFn is never told that input has ended.
-const tickEvery = 50 * time.Millisecond
+// A waiting step looks at intervals whether it should hurry: a stateful DoFn
+// is never told that input has ended. It looks seldom while messages flow,
+// because Prism spins on a core for as long as a timer is due and its key busy.
+const (
+	tickPaused  = 50 * time.Millisecond
+	tickFlowing = time.Second
+)
 
 func (r *Run) tick(wait time.Duration) time.Duration {
-	if r == nil {
+	switch {
+	case r == nil:
 		return wait
+	case r.paused():
+		return min(wait, tickPaused)
+	default:
+		return min(wait, tickFlowing)
 	}
-	return min(wait, tickEvery)
+}
+
+// paused reports whether no message will be read before those at hand are written.
+func (r *Run) paused() bool {
+	o := &r.options
+	return r.ended.Load() || o.Hurry != nil && o.Hurry() && (o.Published == nil || r.read.Load() >= o.Published())
 }
 
 // hurried reports whether a stage has all that it will get for now.
 func (r *Run) hurried(s stage) bool {
-	if r == nil {
-		return false
-	}
-	o := &r.options
-	if !r.ended.Load() && (o.Hurry == nil || !o.Hurry() || o.Published != nil && r.read.Load() < o.Published()) {
+	if r == nil || !r.paused() {
 		return false
 	}
 	for earlier := range s {
