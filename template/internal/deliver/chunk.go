@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -28,17 +30,24 @@ func EncodeChunk(items []Item) []byte {
 	for i := range items {
 		info.Rows, info.Size, size = info.Rows+items[i].Count, info.Size+items[i].Weight(), size+items[i].Size()
 	}
-	body := make([]byte, 0, size)
+	space, _ := chunkSpaces.Get().(*chunkSpace)
+	defer chunkSpaces.Put(space)
+	space.body = slices.Grow(space.body[:0], size)
 	for i := range items {
-		body = AppendItem(body, &items[i])
+		space.body = AppendItem(space.body, &items[i])
 	}
-	chunk := make([]byte, 1, 32+s2.MaxEncodedLen(len(body)))
-	chunk[0] = chunkVersion
+	space.packed = s2.Encode(space.packed, space.body)
+	chunk := append(make([]byte, 0, 32+len(space.packed)), chunkVersion)
 	for _, n := range []int{len(items), info.Rows, info.Size} {
 		chunk = binary.AppendUvarint(chunk, uint64(n))
 	}
-	return chunk[:len(chunk)+len(s2.Encode(chunk[len(chunk):cap(chunk)], body))]
+	return append(chunk, space.packed...)
 }
+
+// chunkSpace is scratch memory, which is several times the size of its chunk.
+type chunkSpace struct{ body, packed []byte }
+
+var chunkSpaces = sync.Pool{New: func() any { return new(chunkSpace) }}
 
 // ReadChunkInfo returns a chunk's head.
 func ReadChunkInfo(chunk []byte) (ChunkInfo, error) {
@@ -63,6 +72,7 @@ func DecodeChunk(items []Item, chunk []byte) ([]Item, error) {
 	}
 	r := reader{}
 	r.data, r.err = s2.Decode(nil, packed)
+	items = slices.Grow(items, min(max(info.Items, 0), len(r.data)))
 	for i := 0; i < info.Items && r.err == nil; i++ {
 		items = append(items, r.item())
 	}

@@ -143,7 +143,8 @@ func (x *index) resolve(leaves []Leaf) {
 			others = append(others, i)
 		}
 	}
-	if len(others) == 0 {
+	// Paths that match nothing, as every value in _overflow does, need no contest.
+	if !slices.ContainsFunc(others, func(i int) bool { return x.find(leaves[i].Source, leaves[i].Path, nil) != nil }) {
 		return
 	}
 	taken := map[*Column]bool{}
