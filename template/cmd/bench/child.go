@@ -1,0 +1,141 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"runtime/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/driftsink/driftsink/template/internal/bench/baseline"
+	"github.com/driftsink/driftsink/template/internal/config"
+	"github.com/driftsink/driftsink/template/internal/deliver"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/pipeline"
+	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/sink"
+)
+
+// ordersVariable makes this program a worker, and holds its orders as JSON.
+const ordersVariable = "DRIFTSINK_BENCH_WORKER"
+
+const (
+	// pullSize is the most messages that one pull of a subscription gives.
+	pullSize = 1000
+	// loadBytes is how much is sent before a load is awaited, as nothing else bounds Prism's state.
+	loadBytes = 128 << 20
+)
+
+// orders is what a worker is to do.
+type orders struct {
+	Method    sink.Method
+	Endpoints gcp.Endpoints
+	// File holds the bodies, which are repeated to make up the Messages.
+	File     string
+	Messages int
+	Profile  string
+}
+
+// runIfChild returns only if there are no orders. A worker prints the CPU time of its pipeline.
+func runIfChild() {
+	text := os.Getenv(ordersVariable)
+	if text == "" {
+		return
+	}
+	var o orders
+	var took time.Duration
+	err := json.Unmarshal([]byte(text), &o)
+	if err == nil {
+		took, err = o.carryOut(context.Background())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	fmt.Println(took)
+	os.Exit(0)
+}
+
+func (o orders) carryOut(ctx context.Context) (time.Duration, error) {
+	text, err := os.ReadFile(o.File)
+	if err != nil {
+		return 0, err
+	}
+	c := &corpus{bodies: bytes.Split(bytes.TrimSuffix(text, []byte{'\n'}), []byte{'\n'})}
+	pipeline.Init()
+	if o.Profile != "" {
+		file, err := os.Create(o.Profile)
+		if err == nil {
+			err = pprof.StartCPUProfile(file)
+		}
+		if err != nil {
+			return 0, fmt.Errorf("start the profile: %w", err)
+		}
+		defer pprof.StopCPUProfile()
+	}
+	run := o.runDriftsink
+	if o.Method == theBaseline {
+		run = o.runBaseline
+	}
+	start := cpuTime()
+	err = run(ctx, c)
+	return cpuTime() - start, err
+}
+
+func (o orders) runBaseline(ctx context.Context, c *corpus) error {
+	cfg := config.Default()
+	return baseline.Run(ctx, o.Endpoints, cfg.Table(cfg.BigQuery.TableID), func(yield func(message.Message) bool) {
+		for n := range o.Messages {
+			if !yield(c.message(n)) {
+				return
+			}
+		}
+	})
+}
+
+func (o orders) runDriftsink(ctx context.Context, c *corpus) error {
+	s := &source{orders: o, corpus: c, started: make(chan *pipeline.Run, 1)}
+	job := pipeline.Job{Config: config.Default(), Method: o.Method, TriggeringFrequency: 5 * time.Minute}
+	run, err := pipeline.Start(ctx, job, pipeline.Options{Endpoints: o.Endpoints, Source: s.feed, Hurry: s.waiting.Load})
+	if err != nil {
+		return err
+	}
+	s.started <- run
+	return run.Wait()
+}
+
+// source sends messages as fast as they are taken, but for the pauses in which they are loaded.
+type source struct {
+	orders
+	corpus  *corpus
+	started chan *pipeline.Run
+	waiting atomic.Bool
+}
+
+func (s *source) feed(ctx context.Context, send func([]deliver.Item)) error {
+	run := <-s.started
+	for sent, unloaded := 0, 0; sent < s.Messages; {
+		items := make([]deliver.Item, min(pullSize, s.Messages-sent))
+		for i := range items {
+			items[i].Message = s.corpus.message(sent + i)
+			unloaded += len(items[i].Data)
+		}
+		send(items)
+		if sent += len(items); s.Method != sink.FileLoads || unloaded < loadBytes {
+			continue
+		}
+		s.waiting.Store(true)
+		for run.Totals().Rows < int64(sent) {
+			if err := retry.Sleep(ctx, 20*time.Millisecond); err != nil {
+				return err
+			}
+		}
+		s.waiting.Store(false)
+		unloaded = 0
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package baseline
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+
+	"cloud.google.com/go/bigquery"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
+
+	"github.com/driftsink/driftsink/template/internal/deliver"
+	"github.com/driftsink/driftsink/template/internal/gcp"
+	"github.com/driftsink/driftsink/template/internal/message"
+	"github.com/driftsink/driftsink/template/internal/pipeline"
+)
+
+// A request has the 500 rows that Google recommends, or fewer if they are large.
+const (
+	batchRows  = 500
+	batchBytes = 4 << 20
+)
+
+func init() {
+	// Beam wants a coder, but never calls it between the two fused steps.
+	beam.RegisterCoder(reflect.TypeFor[*deliver.Item](),
+		func(it *deliver.Item) []byte { return deliver.AppendItem(nil, it) },
+		func(data []byte) (*deliver.Item, error) {
+			it, err := deliver.ReadItem(data)
+			return &it, err
+		})
+	register.Function2x0(read)
+	register.Emitter1[*deliver.Item]()
+	register.Emitter2[string, int]()
+	register.DoFn3x1[context.Context, *deliver.Item, func(string, int), error](&insertFn{})
+}
+
+// source is what the DoFns of the running pipeline read; Prism runs them in this process.
+var source iter.Seq[message.Message]
+
+// Run writes messages to a table with a Beam pipeline on Prism. Call
+// pipeline.Init first, and run one at a time.
+func Run(ctx context.Context, endpoints gcp.Endpoints, table gcp.TableRef, messages iter.Seq[message.Message]) error {
+	if !endpoints.Local() {
+		return errors.New("the baseline runs only against local services")
+	}
+	source = messages
+	p, root := beam.NewPipelineWithRoot()
+	written := beam.ParDo(root, &insertFn{Endpoints: endpoints, Table: table}, beam.ParDo(root, read, beam.Impulse(root)))
+	// Prism spins on a core while it waits for a stage without an output, which would double the baseline's cost.
+	beam.GroupByKey(root, written)
+	if _, err := pipeline.ExecuteOnPrism(ctx, p); err != nil {
+		return fmt.Errorf("run the baseline pipeline: %w", err)
+	}
+	return nil
+}
+
+func read(_ []byte, emit func(*deliver.Item)) {
+	for m := range source {
+		emit(&deliver.Item{Message: m})
+	}
+}
+
+// insertFn emits the size of each request.
+type insertFn struct {
+	Endpoints gcp.Endpoints
+	Table     gcp.TableRef
+
+	inserter  *bigquery.Inserter
+	flattener Flattener
+	rows      []bigquery.ValueSaver
+	bytes     int
+}
+
+func (f *insertFn) Setup() error {
+	client, err := gcp.New(f.Endpoints).BigQueryClient(f.Table.Project)
+	if err == nil {
+		f.inserter = client.Dataset(f.Table.Dataset).Table(f.Table.Table).Inserter()
+	}
+	return err
+}
+
+func (f *insertFn) ProcessElement(ctx context.Context, it *deliver.Item, emit func(string, int)) error {
+	row, err := f.flattener.Row(&it.Message)
+	if err != nil {
+		return err
+	}
+	f.rows, f.bytes = append(f.rows, row), f.bytes+len(it.Data)
+	if len(f.rows) < batchRows && f.bytes < batchBytes {
+		return nil
+	}
+	return f.FinishBundle(ctx, emit)
+}
+
+func (f *insertFn) FinishBundle(ctx context.Context, emit func(string, int)) error {
+	err := f.inserter.Put(ctx, f.rows)
+	emit(f.Table.Table, len(f.rows))
+	f.rows, f.bytes = f.rows[:0], 0
+	return err
+}
