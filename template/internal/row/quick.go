@@ -19,7 +19,7 @@ func (e *Encoder) quick(b *Batch, t *Target, m *message.Message, index int, data
 		return false
 	}
 	e.use(t)
-	tr := t.trees.Get().(*tree) //nolint:errcheck // The pool holds nothing else.
+	tr := t.trees.Get().(*tree)
 	tr.row++
 	e.walk = walk{tree: tr, width: t.metadataWidth}
 	dst, end := e.object(e.begin(b.Data, t, m, index), data, 0, tr.root, 1)
@@ -115,7 +115,8 @@ func (e *Encoder) leaf(dst, data []byte, i int, n *node, level int) ([]byte, int
 	}
 	tr.filled[n.index] = tr.row
 	for _, c := range n.cells {
-		out, ok := dst, false
+		var out []byte
+		var ok bool
 		if v.Kind == message.Invalid {
 			out, end = e.putNested(dst, c, data, i, level)
 			ok = end >= 0
