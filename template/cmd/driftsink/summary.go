@@ -92,7 +92,9 @@ func (s summary) writeCounts(text *strings.Builder, width int) {
 		if s.config.Routing != nil {
 			name = clip(change.Table, 40) + "." + name
 		}
-		if change.First != "" {
+		if change.First != "" && change.Old == change.New {
+			added = append(added, fmt.Sprintf("%s %s", clip(change.Field.Name, 40), change.New))
+		} else if change.First != "" {
 			upgraded = append(upgraded, fmt.Sprintf("%s %s → %s", name, change.Old, change.New))
 		} else if change.Path != "" {
 			added = append(added, name+" "+change.New.String())

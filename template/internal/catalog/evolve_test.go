@@ -206,6 +206,7 @@ func TestUnfitTables(t *testing.T) {
 		want   string
 	}{
 		"metadata type":            {map[string]*bq.Table{"events": with(&bq.TableFieldSchema{Name: "_Message_ID", Type: "INTEGER"})}, "_Message_ID of table events is INTEGER"},
+		"metadata length":          {map[string]*bq.Table{"events": with(&bq.TableFieldSchema{Name: "_message_id", Type: "STRING", MaxLength: 5})}, "_message_id is STRING(5)"},
 		"required record":          {map[string]*bq.Table{"events": with(&bq.TableFieldSchema{Name: "r", Type: "RECORD", Mode: "REQUIRED", Fields: []*bq.TableFieldSchema{plain}})}, "r (RECORD) is REQUIRED"},
 		"a view":                   {map[string]*bq.Table{"events": view}, "its type is VIEW"},
 		"foreign view, no table":   {map[string]*bq.Table{"events_view": view}, "cannot use p-one:d.events_view"},

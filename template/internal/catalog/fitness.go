@@ -61,6 +61,10 @@ func parse(ref gcp.TableRef, raw *bq.Table, rules schema.Rules) (*schema.Table, 
 	}
 	for _, c := range table.Columns {
 		optional := c == table.Column(schema.Overflow) || c == table.Column(schema.Attributes)
+		if c.First == nil && c.Field.MaxLength > 0 {
+			return nil, unfit(ref, "column %s is STRING(%d), but driftsink needs that name for a STRING of any length: remove the limit or use another table",
+				c.Name, c.Field.MaxLength)
+		}
 		if c.Mandatory() && (optional || !c.Type.Kind.Fillable()) {
 			return nil, unfit(ref, "column %s (%s) is REQUIRED, but driftsink leaves it empty: make it NULLABLE or give it a default",
 				c.Name, c.Field.Type)

@@ -16,6 +16,7 @@ import (
 	"github.com/driftsink/driftsink/template/internal/catalog"
 	"github.com/driftsink/driftsink/template/internal/gcp"
 	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/route"
 	"github.com/driftsink/driftsink/template/internal/schema"
 )
 
@@ -70,6 +71,9 @@ func NewPlan(ctx context.Context, clients *gcp.Clients, from gcp.TableRef, newNa
 		return nil, p.exists()
 	} else if err != nil {
 		return nil, err
+	}
+	if route.Reserved(newName) {
+		return nil, fmt.Errorf("%q ends as the name of driftsink's views, dead letters, change logs or ledgers do: choose another name", newName)
 	}
 	if err := catalog.InspectView(ctx, clients, p.To); err != nil {
 		return nil, err

@@ -205,6 +205,7 @@ func TestRefusals(t *testing.T) {
 		"wide integer in a list": {family("", integer+list, float+list), "new", []string{`{"x": ["1", "9007199254740993"]}`}, "FLOAT would round, in x (rows: 1)"},
 		"existing table":         {family("", integer, float), "events", nil, "local.events exists"},
 		"existing view":          {family("", integer, float), "events_view", nil, "local.events_view exists"},
+		"reserved name":          {family("", integer, float), "events_replay_ledger", nil, "choose another name"},
 		"illegal name":           {family("", integer, float), "a`; DROP", nil, "is not a table name"},
 		"clustering":             {family(`"clustering": {"fields": ["x"]},`, integer, float), "new", nil, "clustered on x, which has gone from INTEGER to FLOAT"},
 		"partitioning": {

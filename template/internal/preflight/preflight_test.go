@@ -83,6 +83,7 @@ func TestTables(t *testing.T) {
 		"may not tag": {tables: map[string]string{"events": tagged}, denied: "bigquery.tables.setCategory", faults: []string{"column email of p-one:d.events has a policy tag"}},
 		"need not tag": {
 			keys: `"schema_policy": "freeze",`, tables: map[string]string{"events": tagged}, denied: "bigquery.tables.setCategory",
+			warnings: []string{"goes to _overflow: tag that column too"},
 		},
 		"may not look": {
 			tables: map[string]string{"events": tagged}, denied: "bigquery.tables.get",

@@ -74,10 +74,11 @@ func (c checker) fixedTables(ctx context.Context, r *Report) {
 
 // policyTags checks that a sibling can inherit its first column's tag.
 func (c checker) policyTags(ctx context.Context, r *Report, ref gcp.TableRef, t *schema.Table) {
-	i := slices.IndexFunc(t.Families, func(f *schema.Family) bool {
-		tags := f.First().Field.PolicyTags
-		return tags != nil && len(tags.Names) > 0
-	})
+	i := slices.IndexFunc(t.Families, func(f *schema.Family) bool { return tagged(f.First()) })
+	if overflow := t.Column(schema.Overflow); i >= 0 && t.Rules.Policy == schema.Freeze && (overflow == nil || !tagged(overflow)) {
+		r.warn("column %s of %s has a policy tag, but under schema_policy freeze a value that does not fit it goes to %s: tag that column too",
+			t.Families[i].First().Name, ref, schema.Overflow)
+	}
 	if i < 0 || t.Rules.Policy == schema.Freeze || t.Rules.Policy == schema.Reject {
 		return
 	}
@@ -95,9 +96,13 @@ func (c checker) policyTags(ctx context.Context, r *Report, ref gcp.TableRef, t 
 		r.unknown("the permission to tag siblings in "+ref.String(), err)
 	} else if !slices.Contains(granted.Permissions, setCategory) {
 		r.fault("column %s of %s has a policy tag, which its siblings must inherit, but this account lacks %s: grant it "+
-			"roles/bigquery.dataOwner on the table and roles/datacatalog.viewer on the taxonomy, or set schema_policy to freeze",
+			"roles/bigquery.dataOwner on the table and roles/datacatalog.viewer on the taxonomy, or set schema_policy to reject",
 			t.Families[i].First().Name, ref, setCategory)
 	}
+}
+
+func tagged(c *schema.Column) bool {
+	return c.Field.PolicyTags != nil && len(c.Field.PolicyTags.Names) > 0
 }
 
 // declaredTypes warns of each column that the config would have made with another type.

@@ -48,6 +48,11 @@ func TableName(tableID, value string) string {
 	return stem + "_" + hash(value)
 }
 
+// Reserved reports whether a table's name ends as that of a view or a fixed table does.
+func Reserved(name string) bool {
+	return slices.ContainsFunc(append([]string{"view"}, fixedTables...), func(end string) bool { return strings.HasSuffix(fold(name), "_"+end) })
+}
+
 // Label returns the label value that stands for tableID on its routed tables.
 func Label(tableID string) string {
 	notInLabel := func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_' && r != '-' }

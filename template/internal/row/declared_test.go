@@ -81,6 +81,11 @@ func TestUsersTables(t *testing.T) {
 			--
 			{"a":{"b":5}} => {"a_b_#":5}`,
 			columns: "A_B INTEGER, user-agent STRING, a_b_# INTEGER"},
+		"another spelling never takes a column's path away": {table: "id REQUIRED INTEGER, User_Id INTEGER", script: `
+			{"ID":1,"id":2,"user":{"id":3,"ID":4}} => {"ID_#":1,"id":2,"User_Id":3,"user_ID_#":4}
+			--
+			{"id":5,"user":{"id":6}} => {"id":5,"User_Id":6}`,
+			columns: "id INTEGER, User_Id INTEGER, ID_# INTEGER, user_ID_# INTEGER"},
 		"two paths share no sibling": {table: "a_b INTEGER", script: `
 			{"a_b":0.5} => {"a_b__float":0.5}
 			{"a":{"b":"x"}} => {"a_b__string":"x"}

@@ -70,20 +70,29 @@ func (x *index) find(source string, path message.Path, taken map[*Column]bool) *
 		return f
 	}
 	folded := message.Fold(source)
+	// A user's column comes before another spelling's, which exists only because it once lost that column.
+	if len(x.user) > 0 {
+		f := x.upgrade[folded]
+		if f == nil {
+			f = x.userFamily(path)
+		}
+		if f != nil && !taken[f.First()] {
+			return f
+		}
+	}
 	if f := x.folded[folded]; f != nil && !taken[f.First()] {
 		return f
 	}
+	return nil
+}
+
+// spellsUserColumn reports whether a path gives the name of a user's column in that very letter case.
+func (x *index) spellsUserColumn(path message.Path) bool {
 	if len(x.user) == 0 {
-		return nil
+		return false
 	}
-	f := x.upgrade[folded]
-	if f == nil {
-		f = x.userFamily(path)
-	}
-	if f == nil || taken[f.First()] {
-		return nil
-	}
-	return f
+	f := x.userFamily(path)
+	return f != nil && (f.First().Name == Name(path) || f.First().Name == path[0])
 }
 
 // userFamily matches by the name that driftsink would give, and also by the
@@ -136,7 +145,7 @@ type Leaf struct {
 func (t *Table) Resolve(leaves []Leaf) { t.index.resolve(leaves) }
 
 func (x *index) resolve(leaves []Leaf) {
-	// The recorded spelling has the first claim, then the path with fewer keys.
+	// The recorded spelling has the first claim, then the path with fewer keys, then a user's spelling.
 	var others []int
 	for i := range leaves {
 		if leaves[i].Family = x.own[leaves[i].Source]; leaves[i].Family == nil {
@@ -153,7 +162,13 @@ func (x *index) resolve(leaves []Leaf) {
 			taken[f.First()] = true
 		}
 	}
-	slices.SortStableFunc(others, func(a, b int) int { return len(leaves[a].Path) - len(leaves[b].Path) })
+	rank := make([]int, len(leaves))
+	for _, i := range others {
+		if rank[i] = 2 * len(leaves[i].Path); x.spellsUserColumn(leaves[i].Path) {
+			rank[i]--
+		}
+	}
+	slices.SortStableFunc(others, func(a, b int) int { return rank[a] - rank[b] })
 	for _, i := range others {
 		if f := x.find(leaves[i].Source, leaves[i].Path, taken); f != nil {
 			leaves[i].Family, taken[f.First()] = f, true

@@ -27,12 +27,12 @@ const (
 	Geography
 	Interval
 	Record // kept, never filled
-	Other  // RANGE and types yet to come: kept, never filled
+	Other  // RANGE, and any type yet to come: kept, never filled
 )
 
 var kindNames = []string{
 	"", "BOOLEAN", "INTEGER", "FLOAT", "STRING", "TIMESTAMP", "NUMERIC", "BIGNUMERIC",
-	"DATE", "TIME", "DATETIME", "BYTES", "JSON", "GEOGRAPHY", "INTERVAL", "RECORD", "OTHER",
+	"DATE", "TIME", "DATETIME", "BYTES", "JSON", "GEOGRAPHY", "INTERVAL", "RECORD", "RANGE",
 }
 
 var kindAliases = map[string]Kind{
