@@ -47,6 +47,14 @@ func (r *Run) hurried(s stage) bool {
 	return r.inTransit[s].Load() == 0
 }
 
+// letStageCatchUp waits a little for the wait step to take what was sent to
+// it, as Prism has no back-pressure between stages.
+func (r *Run) letStageCatchUp() {
+	for end := time.Now().Add(idleBundle); r.inTransit[stageWait].Load() > 0 && time.Now().Before(end); {
+		time.Sleep(2 * time.Millisecond)
+	}
+}
+
 func (r *Run) sent(s stage, n int64) {
 	if r != nil {
 		r.inTransit[s].Add(n)

@@ -102,7 +102,7 @@ func (r *Run) subscribe(clients *gcp.Clients, subscription string) error {
 func (r *Run) execute(reading context.Context, job Job, worker *deliver.Worker) error {
 	job.RunID = rand.Text()
 	sites.Lock()
-	sites.byJob[job.RunID] = newSite(worker, r)
+	sites.byJob[job.RunID] = newSite(job, worker, r)
 	sites.Unlock()
 	defer func() {
 		sites.Lock()

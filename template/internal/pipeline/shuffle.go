@@ -3,6 +3,7 @@ package pipeline
 import (
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/driftsink/driftsink/template/internal/deliver"
 )
@@ -40,7 +41,12 @@ func laneOf(key string) string {
 
 // shardKey is the key of the wait step for some bytes of a table.
 func (s *site) shardKey(lane string, bytes int) string {
-	return strconv.FormatInt(s.handedOn.Add(int64(bytes))/shardBytes%shards, 10) + tableKey(lane)
+	shard := s.handedOn.Add(int64(bytes)) / shardBytes
+	if s.period > 0 {
+		// The last period's shard is then left in peace while it stages its file.
+		shard += time.Since(time.Unix(0, 0).Truncate(s.period)).Nanoseconds() / int64(s.period)
+	}
+	return strconv.FormatInt(shard%shards, 10) + tableKey(lane)
 }
 
 // packer gathers items into chunks, by table, and holds their tickets from then on.

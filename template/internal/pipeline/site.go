@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/driftsink/driftsink/template/internal/deliver"
 	"github.com/driftsink/driftsink/template/internal/gcp"
 	"github.com/driftsink/driftsink/template/internal/retry"
+	"github.com/driftsink/driftsink/template/internal/sink"
 )
 
 // site is a job's presence in one process, which all its DoFn instances share.
@@ -25,6 +27,7 @@ type site struct {
 	run *Run
 	// handedOn picks the shard. It starts at random, so that workers differ.
 	handedOn atomic.Int64
+	period   time.Duration // of loads; zero for the other methods
 	// firings bounds the bytes that timers hold at once: Dataflow fires many keys together.
 	firings *semaphore.Weighted
 }
@@ -34,8 +37,11 @@ var sites = struct {
 	byJob map[string]*site
 }{byJob: map[string]*site{}}
 
-func newSite(worker *deliver.Worker, run *Run) *site {
+func newSite(job Job, worker *deliver.Worker, run *Run) *site {
 	s := &site{worker: worker, run: run, firings: semaphore.NewWeighted(8 * firingBytes)}
+	if job.Method == sink.FileLoads {
+		s.period = job.TriggeringFrequency
+	}
 	s.handedOn.Store(rand.Int64N(shards) * shardBytes)
 	return s
 }
@@ -68,7 +74,7 @@ func siteOf(ctx context.Context, job Job) (*site, error) {
 		slog.Warn("cannot prepare the tables yet; each is tried again when it is needed", "error", err.Error())
 	}
 	go worker.Watch(lasting)
-	sites.byJob[key] = newSite(worker, nil)
+	sites.byJob[key] = newSite(job, worker, nil)
 	return sites.byJob[key], nil
 }
 

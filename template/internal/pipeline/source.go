@@ -11,6 +11,7 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/register"
 
 	"github.com/driftsink/driftsink/template/internal/deliver"
+	"github.com/driftsink/driftsink/template/internal/sink"
 )
 
 func init() {
@@ -67,6 +68,9 @@ func (f *sourceFn) ProcessElement(ctx context.Context, tracker *endless, _ []byt
 func (f *sourceFn) burst(run *Run, emit func(*arrival)) bool {
 	var items []deliver.Item
 	open := true
+	if f.Job.Method == sink.FileLoads && !f.Job.AckEarly {
+		run.letStageCatchUp()
+	}
 	select {
 	case items, open = <-run.arrivals:
 	case <-time.After(idleBundle):

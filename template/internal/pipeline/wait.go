@@ -22,6 +22,8 @@ func init() {
 const (
 	// firingTimeout bounds all the calls of one firing.
 	firingTimeout = 5 * time.Minute
+	// maxStraggle is how long after a period's end its last chunks are waited for.
+	maxStraggle = 2 * time.Second
 	// maxLagMisses caps the back-off while rows only wait for BigQuery's lag, at about 3 s.
 	maxLagMisses = 5
 )
@@ -74,7 +76,7 @@ func (f *waitFn) ProcessElement(ctx context.Context, sp state.Provider, tp timer
 // schedule stages a file when it is full, or when all shards do, just before a load.
 func (f *waitFn) schedule(q *queue, key string) {
 	if period := f.Job.TriggeringFrequency; f.method() == sink.FileLoads && key != fixedKey && q.Bytes < firingBytes {
-		q.wake(q.Since.Truncate(period).Add(period), true)
+		q.wake(q.Since.Truncate(period).Add(period+min(period/3, maxStraggle)), true)
 	} else {
 		q.wakeIn(0)
 	}

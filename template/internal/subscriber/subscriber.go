@@ -21,7 +21,7 @@ import (
 const (
 	// maxBytes caps the messages that are read and not acknowledged. Those
 	// that wait for a column or a load count, so it is far above one batch.
-	maxBytes = 192 << 20
+	maxBytes = 128 << 20
 	// overhead is roughly what a message takes beside its data.
 	overhead = 300
 	// perCall is the most messages in a pull, and ids in another call.
