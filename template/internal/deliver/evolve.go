@@ -54,9 +54,7 @@ func (w *Writer) evolve(ctx context.Context, value string, items []Item, s step)
 
 // Missing reports whether a routing value's table is yet to be created.
 func (w *Writer) Missing(ctx context.Context, value string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	table, err := w.worker.Catalog.Refresh(ctx, value, staleAfter)
+	table, err := w.worker.refresh(ctx, value, staleAfter)
 	if err != nil {
 		w.worker.Breaker.fail(w.worker.TableName(value), stepRead, err, false, 0)
 		return false, err

@@ -95,9 +95,7 @@ func (w *Writer) readTable(ctx context.Context, l *lane) *schema.Table {
 // isCurrent reads a table again before a row dies of its schema, since a user may just have mended that.
 func (w *Writer) isCurrent(ctx context.Context, l *lane) bool {
 	if !l.checked {
-		ctx, cancel := context.WithTimeout(ctx, readTimeout)
-		defer cancel()
-		fresh, err := w.worker.Catalog.Refresh(ctx, l.value, staleAfter)
+		fresh, err := w.worker.refresh(ctx, l.value, staleAfter)
 		l.checked, l.current, l.whyOutdated = true, fresh == l.target.Table, Waiting
 		if err != nil {
 			l.whyOutdated = Failed
@@ -167,9 +165,7 @@ func (w *Writer) send(ctx context.Context, l *lane) (result sent) {
 	// write can mean that: the Write API says so of a deleted table.
 	switch {
 	case causes[sink.Invalid] != nil:
-		ctx, cancel := context.WithTimeout(ctx, readTimeout)
-		defer cancel()
-		fresh, err := w.worker.Catalog.Refresh(ctx, l.value, 0)
+		fresh, err := w.worker.refresh(ctx, l.value, 0)
 		result.blame = err == nil && fresh.Keeps(l.target.Table)
 	case len(result.refusals) > 0 || l.needsChange && w.role == Reader:
 		w.worker.refreshSoon(l.value, l.target)

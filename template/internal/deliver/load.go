@@ -39,7 +39,7 @@ func (l *Load) Fail(err error, atLeast time.Duration) time.Duration {
 // if the first file's rows no longer mean the same in the table, because a
 // user dropped a column or the table; Unstage then gets them back.
 func (l *Load) Loadable(ctx context.Context, staged []Staged) (int, error) {
-	fresh, err := l.fresh(ctx)
+	fresh, err := l.worker.refresh(ctx, l.lane, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -57,12 +57,6 @@ func (l *Load) Loadable(ctx context.Context, staged []Staged) (int, error) {
 		}
 	}
 	return n, nil
-}
-
-func (l *Load) fresh(ctx context.Context) (*schema.Table, error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	return l.worker.Catalog.Refresh(ctx, l.lane, 0)
 }
 
 // Unstage hands over a file's rows, to be fitted again.
@@ -116,7 +110,7 @@ func (l *Load) Poll(ctx context.Context, staged []Staged, attempt int, hand func
 	case loads.Failed:
 		l.Counts.Retries++
 		if errors.Is(outcome.Err, loads.ErrTableMissing) {
-			_, _ = l.fresh(ctx) // Lets the writers know sooner; the next load reads it again.
+			_, _ = l.worker.refresh(ctx, l.lane, 0) // Lets the writers know sooner; the next load reads it again.
 		}
 	case loads.Running:
 		// After failed jobs, only one that is done ends the stall.
@@ -130,7 +124,7 @@ func (l *Load) Poll(ctx context.Context, staged []Staged, attempt int, hand func
 }
 
 func (l *Load) handRefused(ctx context.Context, staged []Staged, outcome loads.Outcome, hand func(Item)) error {
-	fresh, err := l.fresh(ctx)
+	fresh, err := l.worker.refresh(ctx, l.lane, 0)
 	if err != nil {
 		return err
 	}

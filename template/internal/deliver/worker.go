@@ -111,6 +111,13 @@ func (w *Worker) target(table *schema.Table, format row.Format) *target {
 	return t
 }
 
+// refresh reads a table again unless its copy is younger than maxAge, and gives up after readTimeout.
+func (w *Worker) refresh(ctx context.Context, value string, maxAge time.Duration) (*schema.Table, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	return w.Catalog.Refresh(ctx, value, maxAge)
+}
+
 // refreshSoon reads a table again for the batches to come, without holding up this one.
 func (w *Worker) refreshSoon(value string, t *target) {
 	if !t.refreshing.CompareAndSwap(false, true) {
@@ -118,9 +125,7 @@ func (w *Worker) refreshSoon(value string, t *target) {
 	}
 	go func() {
 		defer t.refreshing.Store(false)
-		ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
-		defer cancel()
-		_, _ = w.Catalog.Refresh(ctx, value, staleAfter) // The next refusal tries again.
+		_, _ = w.refresh(context.Background(), value, staleAfter) // The next refusal tries again.
 	}()
 }
 

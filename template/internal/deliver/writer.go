@@ -91,7 +91,7 @@ func (w *Writer) Add(ctx context.Context, it Item) {
 		}
 	}
 	body, fault := message.Decode(it.Data)
-	table := w.worker.Config.BigQuery.TableID
+	var table string
 	if fault == nil && body.Count > 1 && it.Rows == nil {
 		table, fault = w.oversized(ctx, e, body)
 	} else if fault != nil {
